@@ -1,0 +1,33 @@
+"""Neural identification and adaptive control."""
+
+from nncontrol.blocks.delays import Delay, TapLine
+from nncontrol.blocks.equations import Continuous, Discrete, Static
+from nncontrol.blocks.mlp import MLP
+from nncontrol.blocks.static import Gain, Saturation
+from nncontrol.diagrams.configurations import (
+    configuration1,
+    configuration2,
+    configuration3,
+    configuration4,
+)
+from nncontrol.diagrams.connections import Sum, connect, feedback, parallel, series
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import Parameter
+from nncontrol.diagrams.simulation import DivergenceError
+from nncontrol.diagrams.systems import as_diagram
+from nncontrol.engines.bptt import BPTT
+from nncontrol.engines.dynamic import DynamicBackprop
+from nncontrol.engines.fixed_point import FixedPoint
+from nncontrol.engines.losses import Huber
+from nncontrol.engines.rtrl import RTRL
+from nncontrol.engines.static import StaticBackprop
+from nncontrol.engines.truncated import TruncatedBPTT
+from nncontrol.graph.symbols import TraceError
+from nncontrol.records.excitation import chirp, filtered_noise, multisine, prbs, random_steps
+from nncontrol.records.record import Record
+from nncontrol.training.derivatives import gradient, jacobian
+from nncontrol.training.optimizers.descent import Adam, GradientDescent
+from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
+from nncontrol.training.optimizers.lbfgs import LBFGS
+from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
+from nncontrol.training.train import train

@@ -1,0 +1,61 @@
+"""Array types, and the checks that every entry point makes on numbers from a caller."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+
+def numbers(value: ArrayLike, what: str) -> Array:
+    """A float64 copy of `value`."""
+    try:
+        if np.iscomplexobj(value):
+            raise TypeError("it is complex")
+        return np.array(value, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{what} must be real numbers in a regular array: {error}") from None
+
+
+def finite(value: ArrayLike, what: str) -> Array:
+    """A float64 copy of `value`, which holds neither NaN nor infinity."""
+    array = numbers(value, what)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} holds NaN or infinity; give finite numbers")
+    return array
+
+
+def vector(value: ArrayLike, size: int, what: str) -> Array:
+    """`size` finite numbers, from as many or from one scalar."""
+    array = finite(value, what)
+    if array.ndim and array.size != size:
+        raise ValueError(f"{what} has {array.size} values but {size} are needed")
+    return array.ravel() if array.ndim else np.full(size, array)
+
+
+def count(value: Any, what: str, least: int = 1) -> int:
+    """`value` as a whole number of at least `least`."""
+    try:
+        whole = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{what} must be a whole number, not {value!r}") from None
+    if whole < least:
+        raise ValueError(f"{what} must be at least {least}, not {whole}")
+    return whole
+
+
+def positive(value: Any, what: str) -> float:
+    """`value` as a finite number above zero."""
+    number = numbers(value, what)
+    if number.size != 1 or not 0 < number.item() < np.inf:
+        raise ValueError(f"{what} must be one positive number, not {value!r}")
+    return number.item()
+
+
+def locked(array: NDArray[Any]) -> NDArray[Any]:
+    """The same array, made read-only."""
+    array.setflags(write=False)
+    return array

@@ -1,0 +1,1 @@
+"""Graphs as vectorised machine code, through LLVM."""

@@ -1,0 +1,290 @@
+"""Writes LLVM instructions that move vectors between registers and memory, and loops of them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nncontrol.arrays import Array, Indices
+from nncontrol.graph.symbols import Shape
+
+CACHE_LINE = 8
+
+
+class Vector(NamedTuple):
+    """One register, or a literal."""
+
+    name: str
+    width: int
+
+    @property
+    def type(self) -> str:
+        return f"<{self.width} x double>"
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+class View(NamedTuple):
+    """Where an array's elements are: offsets from `pointer` or, without one, register lanes."""
+
+    pointer: str | None
+    index: Indices
+
+    def at(self, *key: Any) -> View:
+        return View(self.pointer, self.index[key])
+
+    def reshape(self, shape: Shape | int) -> View:
+        return View(self.pointer, self.index.reshape(shape))
+
+    def transposed(self) -> View:
+        return View(self.pointer, self.index.swapaxes(-1, -2))
+
+    def stride(self, axis: int) -> int | None:
+        """The distance between neighbours along an axis, if it is always the same."""
+        if self.index.shape[axis] == 1:
+            return 0
+        steps = np.diff(self.index, axis=axis)
+        return int(steps.flat[0]) if (steps == steps.flat[0]).all() else None
+
+    def is_regular(self) -> bool:
+        """Whether loops can walk it."""
+        axes = range(self.index.ndim)
+        return self.pointer is not None and all(self.stride(axis) is not None for axis in axes)
+
+
+def in_memory(pointer: str, shape: Shape, start: int = 0) -> View:
+    return View(pointer, start + np.arange(np.prod(shape, dtype=int)).reshape(shape))
+
+
+def in_registers(shape: Shape) -> View:
+    """A view whose lanes are filled in as its elements are put."""
+    return View(None, np.empty(shape, np.int64))
+
+
+def literal(values: Sequence[float]) -> Vector:
+    if not any(struct.pack(f"{len(values)}d", *values)):
+        return Vector("zeroinitializer", len(values))
+    digits = (struct.pack(">d", value).hex() for value in values)
+    return Vector("<" + ", ".join(f"double 0x{d}" for d in digits) + ">", len(values))
+
+
+class Builder:
+    """The body of one function. Every loop runs at least once, so earlier values stay usable."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.lines: list[str] = ["entry:"]
+        self.globals: dict[str, None] = {}
+        self.scratch_size = 0
+        self._block = "entry"
+        self._lanes: list[tuple[Vector, int] | float] = []
+        self._gathered: dict[tuple[int, ...], Vector] = {}
+        self._names = 0
+
+    def name(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def emit(self, instruction: str) -> str:
+        result = "%" + self.name()
+        self.lines.append(f"{result} = {instruction}")
+        return result
+
+    def arithmetic(self, instruction: str, a: Vector, b: Vector) -> Vector:
+        return Vector(self.emit(f"{instruction} contract {a}, {b.name}"), a.width)
+
+    def shuffle(self, a: Vector, b: str, lanes: Sequence[int | None]) -> Vector:
+        mask = ", ".join("i32 poison" if lane is None else f"i32 {lane}" for lane in lanes)
+        text = f"shufflevector {a}, {a.type} {b}, <{len(lanes)} x i32> <{mask}>"
+        return Vector(self.emit(text), len(lanes))
+
+    def offset(self, pointer: str | None, distance: int | str) -> str:
+        if pointer is not None and distance == 0:
+            return pointer
+        return self.emit(f"getelementptr inbounds double, ptr {pointer}, i64 {distance}")
+
+    def scratch(self, shape: Shape) -> View:
+        """Fresh working memory that starts on a cache line."""
+        view = in_memory("%scratch", shape, self.scratch_size)
+        self.scratch_size += -(-view.index.size // CACHE_LINE) * CACHE_LINE
+        return view
+
+    def table(self, values: Array | Indices) -> str:
+        """The address of a constant array."""
+        name, data = "@" + self.name(), "\\" + values.tobytes().hex("\\")
+        self.globals[f'{name} = private constant [{values.nbytes} x i8] c"{data}", align 64'] = None
+        return name
+
+    def literals(self, values: Array) -> View:
+        self._lanes += values.ravel().tolist()
+        return View(None, len(self._lanes) - values.size + in_memory("", values.shape).index)
+
+    def lanes(self, vector: Vector) -> Indices:
+        self._lanes += [(vector, lane) for lane in range(vector.width)]
+        return np.arange(len(self._lanes) - vector.width, len(self._lanes))
+
+    def get(self, view: View) -> Vector:
+        """The elements of a short, one-dimensional view, in one register."""
+        index = tuple(view.index.tolist())
+        if view.pointer is None:
+            if index not in self._gathered:
+                self._gathered[index] = self._gather([self._lanes[i] for i in index])
+            return self._gathered[index]
+        first, width = index[0], len(index)
+        if index == tuple(range(first, first + width)):
+            address = self.offset(view.pointer, first)
+            return Vector(self.emit(f"load <{width} x double>, ptr {address}, align 8"), width)
+        loaded = {i: self.get(in_memory(view.pointer, (1,), i)) for i in set(index)}
+        return self._gather([(loaded[i], 0) for i in index])
+
+    def _gather(self, lanes: Sequence[tuple[Vector, int] | float]) -> Vector:
+        width = len(lanes)
+        result = None
+        if any(isinstance(lane, float) for lane in lanes):
+            result = literal([lane if isinstance(lane, float) else 0.0 for lane in lanes])
+        for source in dict.fromkeys(lane[0] for lane in lanes if isinstance(lane, tuple)):
+            picks = [x[1] if isinstance(x, tuple) and x[0] == source else None for x in lanes]
+            whole = picks == list(range(source.width))
+            placed = source if whole else self.shuffle(source, "poison", picks)
+            blend = [i if pick is None else width + i for i, pick in enumerate(picks)]
+            result = placed if result is None else self.shuffle(result, placed.name, blend)
+        assert result is not None
+        return result
+
+    def put(self, view: View, vector: Vector, add: bool = False) -> None:
+        """Write, or add, a register to a one-dimensional view of adjacent elements."""
+        if add:
+            vector = self.arithmetic("fadd", self.get(view), vector)
+        if view.pointer is None:
+            view.index[:] = self.lanes(vector)
+        elif vector.width == 1 or view.stride(0) == 1:
+            address = self.offset(view.pointer, int(view.index[0]))
+            self.lines.append(f"store {vector}, ptr {address}, align 8")
+        else:
+            for lane in range(vector.width):
+                self.put(view.at(slice(lane, lane + 1)), self.shuffle(vector, "poison", [lane]))
+
+    def label(self, name: str) -> None:
+        self.lines.append(f"{name}:")
+        self._block = name
+
+    @contextmanager
+    def repeat(self, times: int | str, carried: list[Any] | None = None) -> Iterator[str]:
+        """A loop that yields its counter.
+
+        `carried` holds vectors and pointers. Inside the loop it holds their current values, and
+        what it holds at the end of the body goes to the next pass.
+        """
+        values = [] if carried is None else carried
+        before, head, counter = self._block, self.name(), "%" + self.name()
+        first = list(values)
+        names = ["%" + self.name() for _ in values]
+        values[:] = [
+            Vector(name, x.width) if isinstance(x, Vector) else name
+            for name, x in zip(names, first, strict=True)
+        ]
+        self.lines.append(f"br label %{head}")
+        self.label(head)
+        top = len(self.lines)
+        yield counter
+        following = self.emit(f"add nuw nsw i64 {counter}, 1")
+        merges = [(counter, "i64", "0", following)] + [
+            (name, a.type, a.name, b.name) if isinstance(a, Vector) else (name, "ptr", a, b)
+            for name, a, b in zip(names, first, values, strict=True)
+        ]
+        self.lines[top:top] = [
+            f"{name} = phi {kind} [{a}, %{before}], [{b}, %{self._block}]"
+            for name, kind, a, b in merges
+        ]
+        done, after = self.emit(f"icmp eq i64 {following}, {times}"), self.name()
+        self.lines.append(f"br i1 {done}, label %{after}, label %{head}")
+        self.label(after)
+
+    def tiles(
+        self,
+        size: int,
+        *walked: tuple[View, int],
+        unroll: bool,
+        carried: list[Any] | None = None,
+    ) -> Iterator[list[View]]:
+        """Cut views into pieces of `size` along an axis of each, in a loop unless `unroll`."""
+
+        def piece(start: int) -> list[View]:
+            part = slice(start, start + size)
+            return [view.at(*[slice(None)] * axis, part) for view, axis in walked]
+
+        extent = walked[0][0].index.shape[walked[0][1]]
+        looped = 0 if unroll or extent < 2 * size else extent // size
+        if looped:
+            with self.repeat(looped, carried) as counter:
+                moved = []
+                for (view, axis), first in zip(walked, piece(0), strict=True):
+                    step = size * (view.stride(axis) or 0)
+                    distance = self.emit(f"mul nsw i64 {counter}, {step}")
+                    moved.append(View(self.offset(view.pointer, distance), first.index))
+                yield moved
+        for start in range(looped * size, extent, size):
+            yield piece(start)
+
+    def chunks(self, views: Sequence[View], unroll: bool) -> Iterator[list[View]]:
+        """Walk views of one shape together, a register's worth at a time."""
+        shape = tuple(n for n in views[0].index.shape if n > 1) or (1,)
+        flat = [view.reshape(-1) for view in views]
+        if shape[-1] < 3 if unroll else all(view.is_regular() for view in flat):
+            yield from self._rows(flat, unroll)
+        else:
+            yield from self._rows([view.reshape(shape) for view in views], unroll)
+
+    def _rows(self, views: Sequence[View], unroll: bool) -> Iterator[list[View]]:
+        if views[0].index.ndim > 1:
+            for rows in self.tiles(1, *((view, 0) for view in views), unroll=unroll):
+                yield from self._rows([row.at(0) for row in rows], unroll)
+            return
+        for pair in self.tiles(2 * self.width, *((view, 0) for view in views), unroll=unroll):
+            yield from self.tiles(self.width, *((view, 0) for view in pair), unroll=True)
+
+    def copy(self, source: View, target: View, add: bool = False) -> None:
+        small = source.index.size <= 8 * self.width
+        unroll = small or source.pointer is None or target.pointer is None
+        if unroll or source.is_regular():
+            for taken, placed in self.chunks([source, target], unroll):
+                self.put(placed, self.get(taken), add)
+        elif target.reshape(-1).stride(0) != 1:
+            self.copy(self.regular(source), target, add)
+        else:
+            self._copy_by_table(source, target, add)
+
+    def _copy_by_table(self, source: View, target: View, add: bool) -> None:
+        """Copy the longest runs of adjacent elements that tile the source, looking each one up."""
+        flat = source.index.ravel()
+        breaks = np.flatnonzero(np.diff(flat) != 1) + 1
+        run = int(np.gcd.reduce(np.append(breaks, flat.size)))
+        starts = self.table(flat[::run].copy())
+        with self.repeat(flat.size // run) as counter:
+            start = self.emit(f"load i64, ptr {self.offset(starts, counter)}")
+            place = self.offset(target.pointer, self.emit(f"mul nsw i64 {counter}, {run}"))
+            self.copy(
+                in_memory(self.offset(source.pointer, start), (run,)),
+                in_memory(place, (run,), int(target.index.flat[0])),
+                add,
+            )
+
+    def packed(self, view: View) -> View:
+        """A copy in memory, row by row."""
+        copy = self.scratch(view.index.shape)
+        self.copy(view, copy)
+        return copy
+
+    def regular(self, view: View) -> View:
+        """The same elements where loops can walk them, without repeating what is broadcast."""
+        if view.is_regular():
+            return view
+        axes = range(view.index.ndim)
+        once = view.at(*(slice(1 if view.stride(axis) == 0 else None) for axis in axes), ...)
+        copy = self.packed(once)
+        return View(copy.pointer, np.broadcast_to(copy.index, view.index.shape))

@@ -1,0 +1,154 @@
+"""A compiled loop over samples: the one way in which this package runs a graph."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from ctypes import addressof, c_char
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import Array, Indices
+from nncontrol.backends.native.builder import CACHE_LINE
+from nncontrol.backends.native.jit import MachineCode, vector_width
+from nncontrol.backends.native.scan import Scan, ScanWriter, size_of
+from nncontrol.graph.symbols import Symbol, ordered
+
+Group = Symbol | Sequence[Symbol]
+# Python sees Ctrl-C only between native calls, so none does more arithmetic than this.
+LONGEST_CALL = 200_000_000
+
+compiled = lru_cache(maxsize=128)
+"""Decorates a function that builds loops, so that equal structures share their machine code."""
+
+
+class Loop:
+    """One step, repeated over spans of samples. Each name stands for one array.
+
+    Args:
+        fixed: Inputs that every step sees unchanged.
+        read: Inputs with a row for each sample.
+        carried: Pairs of an input and its value at the next step, with a row for each span.
+        written: Results with a row for each step, in the order in which the steps are taken.
+        summed: Results that are added up over the steps.
+        backward: Whether to walk each span from its end.
+    """
+
+    def __init__(
+        self,
+        *,
+        fixed: Mapping[str, Group] = {},
+        read: Mapping[str, Group] = {},
+        carried: Mapping[str, tuple[Group, Group]] = {},
+        written: Mapping[str, Group] = {},
+        summed: Mapping[str, Group] = {},
+        backward: bool = False,
+    ) -> None:
+        now, following = ({name: pair[side] for name, pair in carried.items()} for side in (0, 1))
+        groups = [_listed(group) for group in (fixed, read, now, following, written, summed)]
+        for name in carried:
+            shapes = [[x.shape for x in groups[side][name]] for side in (2, 3)]
+            assert shapes[0] == shapes[1], f"{name} changes shape between steps: {shapes}"
+        scan = Scan(*groups, backward=backward)  # type: ignore[misc]
+        self.backward = backward
+        self._fixed, self._read, self._carried, _, self._written, self._summed = (
+            {name: size_of(group) for name, group in kind.items()} for kind in groups
+        )
+        self.operations = 1 + sum(map(_operations, ordered(scan.results)))
+        writer = ScanWriter(scan, vector_width())
+        self._scratch_size = writer.code.scratch_size + CACHE_LINE
+        self._code = MachineCode(writer.text(), 4 + len(scan.arguments))
+
+    def __call__(self, spans: ArrayLike, apart: bool = False, **given: Any) -> dict[str, Array]:
+        """Run over rows [start, stop) of each span, and return all that is carried, written or summed.
+
+        Sums have one row, or one for each span if `apart`. An array given under the name of a
+        written result is filled in place.
+        """
+        table = np.array(spans, np.int64, order="C").reshape(-1, 2)
+        steps, reach = _extent(table)
+        arrays = self._arrays(len(table), steps, reach, apart, given)
+        if steps * self.operations <= LONGEST_CALL:
+            self._bind(table, apart, arrays)()
+        else:
+            for piece, views in self._pieces(table, apart, arrays):
+                self._bind(piece, apart, views)()
+        return arrays
+
+    def stepper(self, **given: Any) -> tuple[Callable[[], None], dict[str, Array]]:
+        """A call that takes one step at the least cost, and the arrays that it works in."""
+        arrays = self._arrays(1, 1, 1, False, given)
+        return self._bind(np.array([[0, 1]]), False, arrays), arrays
+
+    def _arrays(
+        self, runs: int, steps: int, reach: int, apart: bool, given: dict[str, Any]
+    ) -> dict[str, Array]:
+        # Every size is checked here, because machine code checks nothing.
+        arrays = {}
+        for name, size in self._fixed.items():
+            arrays[name] = np.ascontiguousarray(given[name], float).reshape(size)
+        for name, size in self._read.items():
+            arrays[name] = rows = np.ascontiguousarray(given[name], float)
+            if rows.size != len(rows) * size or len(rows) < reach:
+                raise ValueError(f"{name} has shape {rows.shape}, not {reach} rows of {size}")
+        for name, size in self._carried.items():
+            arrays[name] = np.empty((runs, size))
+            arrays[name][:] = given[name]
+        for name, size in self._written.items():
+            place = given[name] if name in given else np.empty(steps * size)
+            arrays[name] = np.frombuffer(place, float, steps * size).reshape(steps, size)
+        for name, size in self._summed.items():
+            arrays[name] = np.zeros((runs if apart else 1, size))
+        return arrays
+
+    def _bind(self, table: Indices, apart: bool, arrays: dict[str, Array]) -> Callable[[], None]:
+        scratch = np.empty(self._scratch_size)
+        aligned = _address(scratch) + -_address(scratch) % (8 * CACHE_LINE)
+        addresses = map(_address, arrays.values())
+        call = partial(self._code.run, len(table), _address(table), int(apart), aligned, *addresses)
+        call.keeps_alive = (self._code, scratch, table, list(arrays.values()))  # type: ignore[attr-defined]
+        return call
+
+    def _pieces(
+        self, table: Indices, apart: bool, arrays: dict[str, Array]
+    ) -> Iterator[tuple[Indices, dict[str, Array]]]:
+        length, done = max(1, LONGEST_CALL // self.operations), 0
+        for run, (first, last) in enumerate(table.tolist()):
+            starts = range(first, last, length)
+            for start in reversed(starts) if self.backward else starts:
+                stop = min(start + length, last)
+                own_row = [*self._carried, *(self._summed if apart else ())]
+                views = arrays | {name: arrays[name][run:] for name in own_row}
+                views |= {name: arrays[name][done:] for name in self._written}
+                yield np.array([[start, stop]]), views
+                done += stop - start
+
+
+def _listed(groups: Mapping[str, Group]) -> dict[str, list[Symbol]]:
+    return {name: [x] if isinstance(x, Symbol) else list(x) for name, x in groups.items()}
+
+
+def _operations(x: Symbol) -> int:
+    if x.op in ("input", "constant", "take"):
+        return 0
+    return x.size * (x.operands[0].shape[2] if x.op == "matmul" else 4)
+
+
+def _extent(table: Indices) -> tuple[int, int]:
+    """The number of steps in all spans, and the number of rows that they need."""
+    if len(table) == 1:
+        first, reach = table[0].tolist()
+        steps = shortest = reach - first
+    else:
+        lengths = table[:, 1] - table[:, 0]
+        first, reach, steps, shortest = table.min(), table.max(), lengths.sum(), lengths.min()
+    if first < 0 or shortest < 1:
+        raise ValueError("every span needs at least one sample")
+    return int(steps), int(reach)
+
+
+def _address(array: np.ndarray) -> int:
+    # The first way is several times quicker, which shows on short records.
+    if array.flags.writeable and array.size:
+        return addressof(c_char.from_buffer(array.data))
+    return array.ctypes.data

@@ -1,0 +1,1 @@
+"""The blocks that diagrams are built from. Each is one step function and its parameters."""

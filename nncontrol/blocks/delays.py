@@ -1,0 +1,34 @@
+"""Delays and tap lines."""
+
+from typing import Any
+
+import numpy as np
+
+from nncontrol.arrays import count
+from nncontrol.diagrams.diagram import Diagram
+
+
+def shift(line: Any, u: Any) -> tuple[Any, Any]:
+    """Push `u` into a delay line. Returns the new line, and the taps u(k), u(k-1), and so on."""
+    taps = np.concatenate([u, line])
+    return taps[: len(line)], taps
+
+
+class TapLine(Diagram):
+    """The outputs u(k - first), ..., u(k - first - taps + 1), each `width` channels wide."""
+
+    def __init__(self, taps: int, width: int = 1, *, first: int = 0, name: str = "taps") -> None:
+        self.order = count(taps, "taps") + count(first, "first", 0) - 1
+
+        def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
+            following, line = shift(x, u)
+            return following, line[first * width :]
+
+        super().__init__(name, step, inputs=count(width, "width"), states=self.order * width)
+
+
+class Delay(TapLine):
+    """y(k) = u(k - samples)."""
+
+    def __init__(self, samples: int = 1, width: int = 1, *, name: str = "delay") -> None:
+        super().__init__(1, width, first=count(samples, "samples", 0), name=name)

@@ -1,0 +1,104 @@
+"""Multilayer perceptrons."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import count, finite
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import Parameter
+from nncontrol.records.channels import Channels, named
+
+Seed = int | np.random.Generator
+
+
+def logistic(v: Any) -> Any:
+    return 0.5 + 0.5 * np.tanh(0.5 * v)
+
+
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "tanh": np.tanh,
+    "logistic": logistic,
+    "relu": lambda v: np.where(v <= 0, 0, v),
+    "linear": lambda v: v,
+}
+
+
+def activation_named(name: str) -> Callable[[Any], Any]:
+    if name not in ACTIVATIONS:
+        raise ValueError(f"there is no activation {name!r}; choose from {list(ACTIVATIONS)}")
+    return ACTIVATIONS[name]
+
+
+def random_weights(
+    random: np.random.Generator,
+    shape: tuple[int, ...],
+    fan_in: int,
+    gain: float = 1,
+    mask: ArrayLike = True,
+) -> Parameter:
+    """Weights uniform within gain / sqrt(fan_in). Those outside the mask are zero, and stay so."""
+    kept = finite(mask, "a mask") != 0
+    if kept.ndim and kept.shape != shape:
+        raise ValueError(f"a mask has shape {kept.shape} but its weights have {shape}")
+    values = gain * random.uniform(-1, 1, shape) / np.sqrt(max(fan_in, 1))
+    return Parameter(np.where(kept, values, 0), trainable=kept, scale=1)
+
+
+class MLP(Diagram):
+    """A static network: y = W2 tanh(W1 u + b1) + b2, with any number of hidden layers.
+
+    Args:
+        inputs: Their number or names.
+        outputs: Their number or names.
+        hidden: The width of each hidden layer. With none, the block is linear.
+        activation: "tanh", "logistic", "relu" or "linear", for the hidden layers.
+        output_activation: The same, for the output layer.
+        output_gain: Scales the output layer's initial weights.
+        bias: Whether units have biases.
+        masks: Boolean arrays by weight name, as {"W1": mask}. Weights outside stay zero.
+        seed: Fixes the initial weights.
+    """
+
+    def __init__(
+        self,
+        inputs: Channels,
+        outputs: Channels,
+        hidden: int | Sequence[int] = (10,),
+        *,
+        activation: str = "tanh",
+        output_activation: str = "linear",
+        output_gain: float = 1.0,
+        bias: bool = True,
+        masks: Mapping[str, ArrayLike] = {},
+        seed: Seed = 0,
+        name: str = "mlp",
+    ) -> None:
+        widths = [count(width, "a hidden layer's width") for width in np.atleast_1d(hidden)]
+        ends = [
+            count(named(n, what)[0], what) for n, what in ((inputs, "inputs"), (outputs, "outputs"))
+        ]
+        functions = [activation_named(activation)] * len(widths) + [
+            activation_named(output_activation)
+        ]
+        random, parameters = np.random.default_rng(seed), {}
+        for layer, (fan_in, units) in enumerate(pairwise([ends[0], *widths, ends[1]]), 1):
+            last, key = layer == len(functions), f"W{layer}"
+            gain = output_gain if last else 1
+            parameters[key] = random_weights(
+                random, (units, fan_in), fan_in, gain, masks.get(key, True)
+            )
+            if bias:
+                parameters[f"b{layer}"] = random_weights(random, (units,), fan_in, 0 if last else 1)
+        if unknown := [key for key in masks if key not in parameters or key.startswith("b")]:
+            raise ValueError(f"masks has {unknown}, but the weights are W1 to W{len(functions)}")
+
+        def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
+            for layer, function in enumerate(functions, 1):
+                u = function(p[f"W{layer}"] @ u + p.get(f"b{layer}", 0))
+            return x, u
+
+        super().__init__(name, step, inputs=inputs, outputs=outputs, parameters=parameters)

@@ -1,0 +1,1 @@
+"""Diagrams: how blocks are wired, discretised and simulated."""

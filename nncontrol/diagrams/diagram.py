@@ -1,0 +1,282 @@
+"""The one kind of object in this package: x(k+1), y(k) = step(x(k), u(k), parameters)."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol import display
+from nncontrol.arrays import Array, count, finite, locked, positive, vector
+from nncontrol.diagrams.parameters import Parameter, Weight, Weights
+from nncontrol.diagrams.structure import Structure
+from nncontrol.diagrams.tracing import Equations, trace
+from nncontrol.diagrams.wiring import Wiring
+from nncontrol.graph.symbols import Symbol
+from nncontrol.records.channels import Channels, Names, labels, named
+from nncontrol.records.record import Record
+
+if TYPE_CHECKING:
+    from nncontrol.diagrams.estimation import StatePrior
+    from nncontrol.diagrams.response import Response
+    from nncontrol.diagrams.simulation import Trajectory
+
+
+class Diagram:
+    """A block, or blocks wired together. It never changes: its methods return new diagrams.
+
+    Args:
+        name: What messages and drawings call it.
+        step: `step(x, u, p)` returns the next state (its rate of change if `dt` is 0) and the
+            output, using NumPy calls. `p` holds the parameters by name.
+        inputs: Their number, or their names.
+        outputs: Their names, if they have any.
+        states: Their number.
+        parameters: Numbers, arrays or `Parameter`s, by name.
+        dt: The sample time, 0 for continuous time, or None to take the partner's.
+        x0: The initial state.
+    """
+
+    prior: StatePrior | None = None
+
+    def __init__(
+        self,
+        name: str,
+        step: Equations,
+        *,
+        inputs: Channels,
+        outputs: Channels | None = None,
+        states: int = 0,
+        parameters: Mapping[str, Parameter | ArrayLike] = {},
+        dt: float | None = None,
+        x0: ArrayLike = 0.0,
+    ) -> None:
+        weights = Weights.of(parameters)
+        shapes = {key: np.shape(value) for key, value in weights.items()}
+        ninputs = named(inputs, "inputs")[0]
+        graph = trace(name, step, count(states, "states", 0), ninputs, shapes)
+        self._assemble(name, Wiring.of_block(name, graph), weights, dt, x0, inputs, outputs)
+
+    def _assemble(
+        self,
+        name: str,
+        wiring: Wiring,
+        weights: Weights,
+        dt: float | None,
+        x0: ArrayLike,
+        inputs: Channels | None = None,
+        outputs: Channels | None = None,
+        free_states: ArrayLike = False,
+    ) -> None:
+        self.name, self.weights = name, weights
+        self.structure = Structure(wiring, weights)
+        self.dt = None if dt is None or dt is True else 0.0 if dt == 0 else positive(dt, "dt")
+        self.nstates = wiring.states[-1].stop
+        self.ninputs, self.inputs = named(inputs, f"inputs of {name!r}", wiring.ninputs)
+        self.noutputs, self.outputs = named(outputs, f"outputs of {name!r}", len(wiring.outputs))
+        self.x0: Array = locked(vector(x0, self.nstates, "x0"))
+        self.free_states = locked(vector(free_states, self.nstates, "trainable") != 0)
+
+    @staticmethod
+    def from_wiring(*args: Any, **options: Any) -> Diagram:
+        """A diagram from parts that are already graphs."""
+        diagram = object.__new__(Diagram)
+        diagram._assemble(*args, **options)
+        return diagram
+
+    def replace(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    @property
+    def wiring(self) -> Wiring:
+        return self.structure.wiring
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.dt == 0 and self.nstates > 0
+
+    @property
+    def input_labels(self) -> Names:
+        return labels(self.inputs, self.ninputs, "u")
+
+    @property
+    def output_labels(self) -> Names:
+        return labels(self.outputs, self.noutputs, "y")
+
+    @property
+    def parameters(self) -> Array:
+        """The trainable numbers, block by block, and then any trainable initial states."""
+        return np.concatenate([self.weights.stored[self.weights.free], self.x0[self.free_states]])
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return self.weights.labels() + [f"x0[{i}]" for i in np.flatnonzero(self.free_states)]
+
+    def with_parameters(self, theta: ArrayLike) -> Self:
+        """The same diagram with new values of `parameters`. Nothing is compiled."""
+        split = len(self.weights.free)
+        values = vector(theta, split + np.count_nonzero(self.free_states), "theta")
+        x0 = self.x0.copy()
+        x0[self.free_states] = values[split:]
+        return self.replace(weights=self.weights.with_free(values[:split]), x0=locked(x0))
+
+    def with_weights(self, values: Mapping[str, ArrayLike]) -> Self:
+        """The same diagram with new values of some named parameters, frozen or not."""
+        entries = {entry.name: entry for entry in self.weights.entries()}
+        for name, value in values.items():
+            old = self.weights[name]
+            new = vector(value, old.size, name).reshape(old.shape)
+            entries[name] = entries[name]._replace(value=new)
+        return self.replace(weights=Weights(entries.values()))
+
+    def with_initial_state(self, x0: ArrayLike, trainable: ArrayLike = False) -> Self:
+        """The same diagram, starting from `x0`. Trainable states join `parameters`."""
+        free = vector(trainable, self.nstates, "trainable") != 0
+        return self.replace(x0=locked(vector(x0, self.nstates, "x0")), free_states=locked(free))
+
+    def frozen(self, *names: str) -> Self:
+        """The same diagram with the named parameters or blocks, or all, left out of training.
+
+        Gradients still pass through what is frozen.
+        """
+        owners = {key: {key, *key.split(".")} for key in self.weights}
+        if unknown := set(names).difference(*owners.values()):
+            raise ValueError(f"nothing is named {sorted(unknown)}; there are {list(self.weights)}")
+        weights = Weights(
+            Weight(key, Parameter(value, trainable=False, scale=p.scale), value)
+            if not names or owners[key] & set(names)
+            else Weight(key, p, value)
+            for key, p, value in self.weights.entries()
+        )
+        free = self.free_states & bool(names)
+        return self.replace(
+            weights=weights, structure=Structure(self.wiring, weights), free_states=free
+        )
+
+    def named(
+        self,
+        name: str | None = None,
+        *,
+        inputs: Channels | None = None,
+        outputs: Channels | None = None,
+    ) -> Self:
+        """The same diagram, sharing its weights, under another name or with named signals."""
+        return self.replace(
+            name=name or self.name,
+            inputs=named(inputs, "inputs", self.ninputs)[1] or self.inputs,
+            outputs=named(outputs, "outputs", self.noutputs)[1] or self.outputs,
+        )
+
+    @property
+    def blocks(self) -> dict[str, Diagram]:
+        """The blocks by name, with their present parameters."""
+        entries, blocks = self.weights.entries(), {}
+        for part, states in zip(self.wiring.parts, self.wiring.states, strict=True):
+            own = (entries[i] for i in part.weights)
+            weights = Weights(entry._replace(name=entry.name.split(".", 1)[-1]) for entry in own)
+            dt = self.dt if states.stop > states.start else None
+            wiring = Wiring.of_block(part.name, part.graph)
+            blocks[part.name] = Diagram.from_wiring(part.name, wiring, weights, dt, self.x0[states])
+        return blocks
+
+    def step(self, x: Any, u: Any, p: Mapping[str, Any] | None = None) -> list[Symbol]:
+        """The next state and the output on symbols, for use inside another block's equations.
+
+        `p` gives each of `weights` by name, and may hold signals. Without it they are constants.
+        """
+        values = self.weights if p is None else p
+        return self.structure.graph(x, u, *(values[name] for name in self.weights))
+
+    def __call__(self, u: ArrayLike) -> Array:
+        """The outputs for inputs of shape (inputs, samples), or (samples,) if there is one."""
+        from nncontrol.diagrams.simulation import free_run
+
+        values = finite(u, "u")
+        one_sample = values.ndim == 0 or (values.ndim == 1 and self.ninputs > 1)
+        columns = values.reshape(-1, 1) if one_sample else np.atleast_2d(values)
+        if columns.ndim > 2 or len(columns) != self.ninputs or self.is_continuous:
+            raise ValueError(
+                f"{self.name!r} takes {self.ninputs} inputs in discrete time, not an array of "
+                f"shape {values.shape}; see also simulate(record)"
+            )
+        y = free_run(self, columns.T, self.x0).y.T
+        return y[:, 0] if one_sample else y[0] if values.ndim == len(y) == 1 else y
+
+    def simulate(self, record: Record, warmup: int = 0, x0: ArrayLike | None = None) -> Response:
+        """Run freely on the record's inputs, and return a `control.TimeResponseData`.
+
+        Args:
+            warmup: The number of samples whose measured outputs are used to estimate the state.
+                No later output is read.
+            x0: The initial state, or the first guess of it in a warm-up.
+        """
+        from nncontrol.diagrams.prediction import simulate
+
+        return simulate(self, record, warmup, x0)
+
+    def predict(self, record: Record, steps: int = 1) -> Response:
+        """Predict each output from the inputs and the outputs measured `steps` samples before it."""
+        from nncontrol.diagrams.prediction import predict
+
+        return predict(self, record, steps)
+
+    def estimate_state(self, record: Record, x0: ArrayLike | None = None) -> Array:
+        """The state just after the record's last sample, estimated from its inputs and outputs."""
+        from nncontrol.diagrams.prediction import estimate_state
+
+        return estimate_state(self, record, x0)
+
+    def filtered(self, u: Array, y: Array, x0: Array | None = None) -> Trajectory:
+        """The state estimator behind `simulate` and `predict`, on rows of samples."""
+        from nncontrol.diagrams.estimation import filtered
+
+        return filtered(self, u, y, x0)
+
+    def discretize(self, dt: float, substeps: int = 4) -> Diagram:
+        """The whole diagram sampled every `dt`, with its input held in between.
+
+        Fixed linear dynamics are sampled exactly, and others by `substeps` steps of RK4.
+        """
+        from nncontrol.diagrams.sampling import discretize
+
+        return discretize(self, positive(dt, "dt"), count(substeps, "substeps"))
+
+    def plot(self, dual: bool = False) -> Any:
+        """Draw the blocks and their wires, or the dual that BPTT runs, and return the figure."""
+        from nncontrol.diagrams.drawing import draw
+
+        return draw(self, dual)
+
+    def source_label(self, wire: int) -> str:
+        return self.input_labels[wire] if wire < self.ninputs else self.wiring.label(wire)
+
+    def __repr__(self) -> str:
+        timing = "continuous" if self.is_continuous else f"dt {self.dt:g}" if self.dt else ""
+        sizes = [
+            display.plural(self.nstates, "state"),
+            display.plural(len(self.parameters), "parameter"),
+        ]
+        ends = f"{_brief(self.input_labels)} -> {_brief(self.output_labels)}"
+        head = f"{self.name}: {ends} ({', '.join(filter(None, [*sizes, timing]))})"
+        if len(self.wiring.parts) == 1:
+            rows: list[list[Any]] = [
+                [key, float(value) if np.ndim(value) == 0 else " x ".join(map(str, value.shape))]
+                for key, parameter, value in self.weights.entries()
+                if parameter.trainable.any()
+            ]
+            return "\n".join(filter(None, [head, display.table(rows, "  ")]))
+        rows = [["block", "reads", "states", "parameters"]]
+        for part, block in zip(self.wiring.parts, self.blocks.values(), strict=True):
+            reads = _brief(tuple(map(self.source_label, part.sources)))
+            rows.append([part.name, reads, block.nstates, len(block.parameters)])
+        outputs = _brief(tuple(map(self.source_label, self.wiring.outputs)))
+        return f"{head}\n{display.table(rows, '  ')}\n  output: {outputs}"
+
+
+def _brief(names: Names) -> str:
+    return ", ".join(names if len(names) < 6 else (*names[:2], "...", names[-1])) or "nothing"

@@ -1,0 +1,116 @@
+"""The state of a discrete diagram from its measured outputs, by extended Kalman filtering."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nncontrol.arrays import Array
+from nncontrol.backends.native.loop import Loop, compiled
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.simulation import Trajectory, free_run
+from nncontrol.diagrams.structure import Structure
+from nncontrol.graph.dual import jacobians
+from nncontrol.graph.symbols import concatenate, symbol
+from nncontrol.kalman import kalman_update
+
+# The start of a warm-up is filtered this often, each time from the last pass's smoothed start.
+PASSES = 4
+SMOOTHED_SAMPLES = 200
+
+
+class StatePrior(NamedTuple):
+    """What is known before any measurement.
+
+    Attributes:
+        starts: Rows of likely states.
+        covariance: How far the state may be from the nearest of them.
+        drift: The covariance of what disturbs the state in one step.
+        noise: The variance of each measured output.
+    """
+
+    starts: Array
+    covariance: Array
+    drift: Array
+    noise: Array
+
+
+@compiled
+def _filter(structure: Structure, smoothing: bool) -> Loop:
+    """With `smoothing`, the estimate also holds the initial state, which the dynamics leave alone."""
+    step = structure.step()
+    n, m = step.x.size, step.y.size
+    size = 2 * n if smoothing else n
+    estimate, covariance, drift = symbol(size), symbol(size, size), symbol(n, n)
+    measured, noise = symbol(m), symbol(m)
+
+    _, y = structure.graph(x := estimate[:n], step.u, *step.weights)
+    seen = np.isfinite(measured)
+    error = np.where(seen, y - measured, 0)
+    sensitivity = seen[:, None] * jacobians(y, [x])[0]
+    change, corrected, spread = kalman_update(
+        covariance, _padded(sensitivity, 0, size - n), noise, error
+    )
+    updated = estimate + change
+    following, _ = structure.graph(posterior := updated[:n], step.u, *step.weights)
+    (transition,) = jacobians(following, [posterior])
+    for _ in range(2):
+        corrected = concatenate([transition @ corrected[:n], corrected[n:]]).T
+    variance = np.diag(spread)
+    return Loop(
+        fixed={"weights": step.stored, "drift": drift, "noise": noise},
+        read={"u": step.u, "measured": measured},
+        carried={
+            "estimate": (estimate, concatenate([following, updated[n:]])),
+            "covariance": (covariance, corrected + _padded(drift, size - n, size - n)),
+        },
+        written={"y": y, "x": x},
+        summed={"surprise": np.sum(error * error / variance + np.log(variance))},
+    )
+
+
+def _padded(matrix: Any, rows: int, columns: int) -> Any:
+    wide = concatenate([matrix, np.zeros((len(matrix), columns))], axis=1)
+    return concatenate([wide, np.zeros((rows, wide.shape[1]))])
+
+
+def filtered(diagram: Diagram, u: Array, y: Array, x0: Array | None = None) -> Trajectory:
+    """Each sample's state and output as predicted from the measurements before it."""
+    n = diagram.nstates
+    if n == 0:
+        return free_run(diagram, u, diagram.x0)
+    prior = diagram.prior or _vague_prior(diagram, u, y)
+    given = {"weights": diagram.weights.stored, "u": u, "measured": y, "noise": prior.noise}
+    starts = prior.starts if x0 is None else x0[None]
+    head, smoother = [0, min(len(u), SMOOTHED_SAMPLES)], _filter(diagram.structure, True)
+    for _ in range(PASSES - 1):
+        run = smoother(
+            [head] * len(starts),
+            apart=True,
+            estimate=np.tile(starts, 2),
+            covariance=np.tile(prior.covariance, (2, 2)).ravel(),
+            drift=prior.drift,
+            **given,
+        )
+        surprise = np.nan_to_num(run["surprise"][:, 0], nan=np.inf)
+        ranked = [i for i in np.argsort(surprise)[:2] if np.isfinite(run["estimate"][i]).all()]
+        starts = run["estimate"][ranked, n:] if ranked else starts
+    start = {"estimate": starts[0], "covariance": prior.covariance.ravel(), "drift": prior.drift}
+    run = _filter(diagram.structure, False)([0, len(u)], **start, **given)
+    return Trajectory(run["y"], run["x"], run["estimate"])
+
+
+def _vague_prior(diagram: Diagram, u: Array, y: Array) -> StatePrior:
+    """For a diagram of which nothing is known but the sizes that its signals take on this record."""
+    with np.errstate(all="ignore"):
+        run = free_run(diagram, u[:SMOOTHED_SAMPLES], diagram.x0, with_states=True)
+    outputs = _sizes(np.nan_to_num(y))
+    # A run from the wrong state may stay far smaller than the measured one.
+    states = _sizes(run.x) * max(1.0, (outputs / _sizes(run.y)).min())
+    spread = np.diag(np.square(states))
+    return StatePrior(diagram.x0[None], spread, 1e-12 * spread, np.square(0.01 * outputs))
+
+
+def _sizes(rows: Array) -> Array:
+    sizes = np.abs(rows).max(axis=0)
+    usable = (sizes > 0) & (sizes < 1e12)
+    return np.where(usable, sizes, sizes[usable].max() if usable.any() else 1.0)

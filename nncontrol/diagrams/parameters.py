@@ -1,0 +1,145 @@
+"""Named, bounded parameters, and the flat vectors in which a diagram keeps them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import Array, Indices, finite, locked, numbers
+
+
+class Parameter:
+    """A number or an array in a block's equations.
+
+    Args:
+        value: Where training starts.
+        lower: Training keeps it at or above this.
+        upper: Training keeps it at or below this.
+        trainable: False freezes it, and an array of booleans freezes some of its elements.
+        scale: The size of a large change, by which optimizers size their steps. By default, the
+            size of `value`, or 1 if that is zero.
+    """
+
+    def __init__(
+        self,
+        value: ArrayLike,
+        lower: ArrayLike = -np.inf,
+        upper: ArrayLike = np.inf,
+        *,
+        trainable: ArrayLike = True,
+        scale: ArrayLike | None = None,
+    ) -> None:
+        self.value = locked(finite(value, "a parameter"))
+        if scale is None:
+            scale = np.abs(self.value).max(initial=0) or 1
+        self.lower, self.upper = self._like_value(lower, "lower"), self._like_value(upper, "upper")
+        self.trainable = locked(np.asarray(self._like_value(trainable, "trainable") != 0))
+        self.scale = self._like_value(scale, "scale")
+        if not ((self.lower <= self.value) & (self.value <= self.upper)).all():
+            raise ValueError(f"the parameter {value} is outside its bounds [{lower}, {upper}]")
+        if not ((self.scale > 0) & np.isfinite(self.scale)).all():
+            raise ValueError(f"a parameter's scale must be positive, not {scale}")
+
+    def _like_value(self, given: ArrayLike, what: str) -> Array:
+        array = numbers(given, what)
+        try:
+            return np.broadcast_to(array, self.value.shape)
+        except ValueError:
+            shapes = f"{array.shape} but the parameter has {self.value.shape}"
+            raise ValueError(f"{what} has shape {shapes}") from None
+
+    def __repr__(self) -> str:
+        return f"Parameter({self.value}, {self.lower}, {self.upper})"
+
+
+def constant(value: ArrayLike) -> Parameter:
+    """A number that training leaves alone, and that can change without compiling anything."""
+    return Parameter(value, trainable=False)
+
+
+def is_stored_transposed(shape: tuple[int, ...]) -> bool:
+    """Matrices are stored with their long side adjacent in memory, the way that vectorises."""
+    return len(shape) == 2 and shape[0] > shape[1]
+
+
+def storage_places(shape: tuple[int, ...]) -> Indices:
+    """Where in its storage each element of an array is."""
+    places = np.arange(np.prod(shape, dtype=int))
+    return places.reshape(shape[::-1]).T if is_stored_transposed(shape) else places.reshape(shape)
+
+
+class Weight(NamedTuple):
+    """A parameter's present value. Blocks share it where both parameter and value are the same."""
+
+    name: str
+    parameter: Parameter
+    value: Array
+
+
+class Weights(Mapping[str, Array]):
+    """All the parameters of a diagram, frozen ones too, by name."""
+
+    def __init__(self, entries: Iterable[Weight]) -> None:
+        entries = list(entries)
+        self.parameters = {name: parameter for name, parameter, _ in entries}
+        starts = np.cumsum([0] + [entry.value.size for entry in entries])
+        self._places = {
+            name: np.asarray(start + storage_places(value.shape))
+            for (name, _, value), start in zip(entries, starts, strict=False)
+        }
+        self.stored = np.empty(starts[-1])
+        for name, _, value in entries:
+            self.stored[self._places[name]] = value
+        self.free = self._trainable(self._places).astype(np.int64)
+        self.lower, self.upper, self.scale = (
+            self._trainable({name: getattr(p, field) for name, p in self.parameters.items()})
+            for field in ("lower", "upper", "scale")
+        )
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Parameter | ArrayLike]) -> Weights:
+        given = {k: p if isinstance(p, Parameter) else Parameter(p) for k, p in parameters.items()}
+        return cls(Weight(name, p, p.value) for name, p in given.items())
+
+    def _trainable(self, arrays: Mapping[str, Any]) -> Array:
+        kept = [arrays[name][p.trainable] for name, p in self.parameters.items()]
+        return np.concatenate([np.empty(0), *kept])
+
+    def entries(self) -> list[Weight]:
+        return [Weight(name, parameter, self[name]) for name, parameter in self.parameters.items()]
+
+    def owners(self) -> list[str]:
+        """The name of the parameter that each trainable number belongs to."""
+        return [name for name, p in self.parameters.items() for _ in range(p.trainable.sum())]
+
+    def labels(self) -> list[str]:
+        """Each trainable number's name, with its index."""
+        return [
+            name + (str(index) if index else "")
+            for name, parameter in self.parameters.items()
+            for index in np.argwhere(parameter.trainable).tolist()
+        ]
+
+    def with_free(self, values: Array) -> Weights:
+        changed = copy.copy(self)
+        changed.stored = self.stored.copy()
+        changed.stored[self.free] = values
+        return changed
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._places:
+            raise KeyError(f"there is no parameter {name!r}; there are {list(self)}")
+        return self.stored[self._places[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        return repr({name: value.tolist() for name, value in self.items()})

@@ -1,0 +1,96 @@
+"""Running a diagram on a record: freely after a warm-up, or some steps ahead of its measurements."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import Array, count, vector
+from nncontrol.diagrams.batch import Batch
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.sampling import sampled_for
+from nncontrol.diagrams.simulation import Trajectory, check_bounded, free_run
+from nncontrol.records.record import Record
+
+if TYPE_CHECKING:
+    from nncontrol.diagrams.response import Response
+
+# Rows of predictions that are held at one time.
+BLOCK = 1_000_000
+
+
+def _prepared(
+    diagram: Diagram, record: Record, x0: ArrayLike | None, needs_outputs: bool
+) -> tuple[Diagram, Batch, Array | None]:
+    if not isinstance(record, Record):
+        raise TypeError(
+            f"expected one Record, not {type(record).__name__}; use nc.Record(u, dt=...)"
+        )
+    batch = Batch.of(diagram, record, needs_outputs)
+    start = None if x0 is None else vector(x0, diagram.nstates, "x0")
+    return sampled_for(diagram, batch, start), batch, start
+
+
+def run_after_warmup(
+    diagram: Diagram, u: Array, y: Array, warmup: int, x0: Array | None = None
+) -> Trajectory:
+    """A discrete diagram's run, in which the first `warmup` outputs correct its state."""
+    if warmup == 0:
+        return free_run(diagram, u, diagram.x0 if x0 is None else x0, with_states=True)
+    head = diagram.filtered(u[:warmup], y[:warmup], x0)
+    if warmup == len(u):
+        return head
+    tail = free_run(diagram, u[warmup:], head.final, with_states=True)
+    return Trajectory(np.vstack([head.y, tail.y]), np.vstack([head.x, tail.x]), tail.final)
+
+
+def simulate(diagram: Diagram, record: Record, warmup: int, x0: ArrayLike | None) -> Response:
+    from nncontrol.diagrams.response import Response
+
+    discrete, batch, start = _prepared(diagram, record, x0, count(warmup, "warmup", 0) > 0)
+    if warmup > len(record):
+        raise ValueError(f"warmup is {warmup} but the record has {len(record)} samples; shorten it")
+    run = run_after_warmup(discrete, batch.u, batch.y, warmup, start)
+    check_bounded(diagram.name, run.y)
+    return Response(diagram, record, batch.u, run.y, run.x, warmup)
+
+
+def estimate_state(diagram: Diagram, record: Record, x0: ArrayLike | None) -> Array:
+    discrete, batch, start = _prepared(diagram, record, x0, True)
+    run = discrete.filtered(batch.u, batch.y, start)
+    check_bounded(diagram.name, run.y)
+    return run.final[0]
+
+
+def look_ahead(diagram: Diagram, u: Array, known: Trajectory, steps: int, stride: int = 1) -> Array:
+    """Predictions 1 to `steps` samples ahead, of shape (origins, steps, outputs).
+
+    Origin i has measured the samples before i * stride.
+    """
+    origins = np.arange(0, len(u) - steps + 1, stride)
+    run = free_run(diagram, u, known.x[origins], np.stack([origins, origins + steps], axis=1))
+    return run.y.reshape(len(origins), steps, -1)
+
+
+def predict(diagram: Diagram, record: Record, steps: int) -> Response:
+    from nncontrol.diagrams.response import Response
+
+    discrete, batch, _ = _prepared(diagram, record, None, True)
+    if count(steps, "steps") > len(record):
+        raise ValueError(f"steps is {steps} but the record has {len(record)} samples")
+    known = discrete.filtered(batch.u, batch.y)
+    # The first outputs have no measurement that far before them.
+    rows = [free_run(discrete, batch.u[:steps], known.x[0]).y[:-1]]
+    block = max(1, BLOCK // steps)
+    for start in range(0, len(record) - steps + 1, block):
+        later = known._replace(x=known.x[start:])
+        rows.append(
+            look_ahead(discrete, batch.u[start : start + block + steps - 1], later, steps)[
+                :, -1
+            ].copy()
+        )
+    y = np.vstack(rows)
+    check_bounded(diagram.name, y)
+    return Response(diagram, record, batch.u, y, known.x, steps)

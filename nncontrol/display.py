@@ -1,0 +1,39 @@
+"""What every result needs to show itself: aligned tables, stacked axes and progress bars."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def table(rows: Iterable[Sequence[Any]], indent: str = "") -> str:
+    cells = [[f"{x:.4g}" if isinstance(x, float) else str(x) for x in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)) for row in cells)
+    return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def figure(rows: int = 1, columns: int = 1, height: float = 2.2, **options: Any) -> tuple[Any, Any]:
+    """A figure and its axes in a flat array. A single column shares its time axis."""
+    import matplotlib.pyplot as plt
+
+    size = (max(8.5, 3.8 * columns), 0.8 + height * rows)
+    options = {"sharex": columns == 1, "figsize": size, "layout": "constrained"} | options
+    # Channel names are the user's text: a dollar sign in one must not start a formula.
+    with plt.rc_context({"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.25}):
+        drawn, axes = plt.subplots(rows, columns, squeeze=False, **options)
+    return drawn, axes.ravel()
+
+
+def legend(axes: Any) -> None:
+    """A legend in one row above the axes, where it hides no data."""
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=6, frameon=False, borderaxespad=0)
+
+
+def progress_bar(total: int | None, label: str, shown: bool = True) -> Any:
+    """A bar that appears on a terminal, once the work has taken a second."""
+    from tqdm.auto import tqdm
+
+    return tqdm(total=total, desc=label, delay=1, leave=False, disable=None if shown else True)

@@ -1,0 +1,1 @@
+"""Logged experiments: the record itself, reading one from a file, and planning the next."""

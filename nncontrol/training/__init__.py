@@ -1,0 +1,1 @@
+"""From derivatives to trained parameters, and gradient methods side by side."""

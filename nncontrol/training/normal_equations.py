@@ -1,0 +1,52 @@
+"""The quadratic model behind Levenberg-Marquardt and standard errors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nncontrol.arrays import Array
+
+
+class NormalEquations(NamedTuple):
+    """The gradient, and the Gauss-Newton curvature in blocks.
+
+    No record's initial state affects another record, so each can be eliminated by itself, and
+    the work grows only in proportion to the number of records.
+
+    Attributes:
+        slopes: The gradient.
+        shared: The curvature among the parameters.
+        coupling: (records, states, parameters), between initial states and parameters.
+        own: (records, states, states), within each initial state.
+    """
+
+    slopes: Array
+    shared: Array
+    coupling: Array
+    own: Array
+
+    def reduced(self, damping: float) -> tuple[Array, Array]:
+        """The parameters' curvature with the states eliminated, and the states' inverse curvature."""
+        inverse = np.linalg.inv(self.own + damping * np.eye(self.own.shape[1]))
+        rows = self.own.shape[0] * self.own.shape[1], len(self.shared)
+        return self.shared - self.coupling.reshape(rows).T @ (inverse @ self.coupling).reshape(
+            rows
+        ), inverse
+
+    def step(self, damping: float, held: np.ndarray) -> Array:
+        """The damped Gauss-Newton step in which the parameters that are `held` do not move."""
+        from scipy.linalg import cho_factor, cho_solve
+
+        split, free = len(self.shared), ~held[: len(self.shared)]
+        curvature, inverse = self.reduced(damping)
+        by_states = self.slopes[split:].reshape(*self.own.shape[:2], 1)
+        slopes = self.slopes[:split] - (self.coupling * (inverse @ by_states)).sum(axis=(0, 1))
+        damped = (curvature if free.all() else curvature[np.ix_(free, free)]) + damping * np.eye(
+            free.sum()
+        )
+        step = np.zeros(split)
+        if free.any():
+            step[free] = -cho_solve(
+                cho_factor(damped, check_finite=False), slopes[free], check_finite=False
+            )
+        return np.append(step, -inverse @ (by_states + (self.coupling @ step)[..., None]))

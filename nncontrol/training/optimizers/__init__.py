@@ -1,0 +1,1 @@
+"""Optimizers. Each sees an `Objective`, and so works with any engine."""

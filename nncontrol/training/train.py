@@ -1,0 +1,208 @@
+"""Training a diagram's parameters on records."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol import display
+from nncontrol.arrays import Array, count, vector
+from nncontrol.diagrams.batch import Batch
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
+from nncontrol.diagrams.prediction import run_after_warmup
+from nncontrol.diagrams.systems import Block, as_diagram
+from nncontrol.engines.bptt import BPTT
+from nncontrol.engines.engine import Engine
+from nncontrol.engines.losses import Loss
+from nncontrol.engines.rtrl import RTRL
+from nncontrol.records.record import Records
+from nncontrol.training.fit import Fit
+from nncontrol.training.monitor import History, optimize
+from nncontrol.training.objective import Objective
+from nncontrol.training.optimizers.lbfgs import LBFGS
+from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
+from nncontrol.training.optimizers.optimizer import Optimizer
+from nncontrol.training.problem import Problem
+from nncontrol.training.threads import single_threaded_algebra
+
+# Beyond this many parameters an iteration of Levenberg-Marquardt costs more than it gains.
+LARGE = 2_000
+
+
+class Progress(NamedTuple):
+    """What a callback is told after each iteration."""
+
+    iteration: int
+    loss: float
+    model: Diagram
+
+
+def train(
+    diagram: Block,
+    record: Records,
+    engine: Engine | None = None,
+    optimizer: Optimizer | None = None,
+    *,
+    iterations: int = 200,
+    loss: str | Loss = "squared",
+    output_weights: ArrayLike = 1.0,
+    weight_decay: float | Mapping[str, float] = 0.0,
+    fit_initial_states: bool = False,
+    teacher_forcing: float | Callable[[float], float] | None = None,
+    validation: Records | None = None,
+    patience: int = 30,
+    callback: Callable[[Progress], bool | None] | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Minimise the free-run loss over `diagram.parameters`, within their bounds.
+
+    Ctrl-C ends the training and returns the best model so far.
+
+    Args:
+        record: One record or a list.
+        engine: The gradient method. By default, the one that suits the optimizer.
+        optimizer: By default Levenberg-Marquardt, or L-BFGS with BPTT and on very large diagrams.
+        iterations: The most iterations. For an online optimizer, passes over the records.
+        loss: "squared", "huber", "cross_entropy", or a loss such as `nc.Huber(0.1)`.
+        output_weights: The weight of each output's loss.
+        weight_decay: Adds decay * (parameter / scale)^2 / 2 to the loss. A dictionary gives it
+            for the blocks or parameters that it names.
+        fit_initial_states: Fit each record's own initial state too.
+        teacher_forcing: The share of the measured output in what is fed back: 1 trains the
+            series-parallel model. A function gives it from the share of the iterations done.
+        validation: Records on which the best iteration is chosen. Training stops after
+            `patience` iterations without a gain on them.
+        callback: Called after each iteration. It stops the training by returning True.
+        progress: Whether to show a progress bar on a terminal.
+    """
+    original = as_diagram(diagram)
+    engine, optimizer = paired(engine, optimizer, len(original.parameters))
+    _check_options(original, optimizer, fit_initial_states, callable(teacher_forcing))
+    count(iterations, "iterations")
+    batch = Batch.of(original, record)
+    if np.isnan(batch.y).all():
+        raise ValueError("every output of the record is missing, so there is nothing to fit")
+
+    def forced(done: float) -> Batch:
+        share = teacher_forcing(done) if callable(teacher_forcing) else teacher_forcing
+        if share is not None and not 0 <= share <= 1:
+            raise ValueError(f"teacher_forcing must be from 0 to 1, not {share}")
+        return batch if share is None else batch._replace(u=forcing_inputs(batch.u, batch.y, share))
+
+    trained = original if teacher_forcing is None else teacher_forced(original)
+    problem = Problem.on(trained, forced(0), engine, loss, output_weights)
+    problem.check_bounded()
+    objective = Objective(problem, decay_vector(original, weight_decay), fit_initial_states)
+    held_out = (
+        None
+        if validation is None
+        else Problem.of(original, validation, engine, loss, output_weights)
+    )
+
+    def model_at(point: Array) -> Diagram:
+        return original.with_parameters(objective.at(point).diagram.parameters)
+
+    def score(point: Array, value: float) -> float:
+        if held_out is not None:
+            return _held_out_loss(held_out, model_at(point).parameters, fit_initial_states)
+        # While the forcing changes, losses do not compare, and the latest point is the best.
+        return -bar.iteration if callable(teacher_forcing) and np.isfinite(value) else value
+
+    def watch(point: Array, history: History) -> bool | None:
+        bar.iteration = len(history.losses)
+        bar.update()
+        if callable(teacher_forcing):
+            objective.change(problem._replace(batch=forced((bar.iteration - 1) / iterations)))
+        return callback and callback(
+            Progress(bar.iteration - 1, history.losses[-1], model_at(point))
+        )
+
+    with display.progress_bar(iterations, "training", progress) as bar, single_threaded_algebra():
+        bar.iteration = 0
+        wait = np.inf if held_out is None else count(patience, "patience")
+        history = optimize(objective, optimizer, iterations, score, wait, watch)
+    return Fit(
+        model=model_at(history.best),
+        loss=history.losses[history.best_iteration] if history.losses else np.nan,
+        losses=np.array(history.losses),
+        validation_losses=None if held_out is None else np.array(history.scores),
+        seconds=np.array(history.seconds),
+        initial_states=np.array(objective.at(history.best).states),
+        method=f"{type(engine).__name__} and {type(optimizer).__name__}",
+        status=history.status,
+    )
+
+
+def paired(
+    engine: Engine | None, optimizer: Optimizer | None, size: int
+) -> tuple[Engine, Optimizer]:
+    """Fill in whichever of the two is missing, and refuse a pair that cannot work."""
+    for given, kind, example in ((engine, Engine, "BPTT"), (optimizer, Optimizer, "Adam")):
+        if given is not None and not isinstance(given, kind):
+            raise TypeError(
+                f"{kind.__name__.lower()} must be one such as nc.{example}(), not {given!r}"
+            )
+    if optimizer is None:
+        by_jacobians = size <= LARGE if engine is None else engine.suits_jacobians
+        optimizer = LevenbergMarquardt() if by_jacobians else LBFGS()
+    if engine is None:
+        engine = RTRL() if optimizer.needs_jacobians or optimizer.online else BPTT()
+    if isinstance(optimizer, LBFGS) and engine.reach() is not None:
+        raise ValueError(
+            f"L-BFGS searches along lines and needs the loss's own gradient, which {engine} only "
+            "approximates; use an exact engine, or Adam, GradientDescent or LevenbergMarquardt"
+        )
+    return engine, optimizer
+
+
+def _check_options(
+    diagram: Diagram, optimizer: Optimizer, fit_states: bool, scheduled: bool
+) -> None:
+    name = type(optimizer).__name__
+    if not (len(diagram.parameters) or (fit_states and diagram.nstates)):
+        raise ValueError(
+            f"{diagram.name!r} has no trainable parameters; add a network or a Parameter"
+        )
+    if fit_states and diagram.free_states.any():
+        raise ValueError("give fit_initial_states or a trainable initial state, not both")
+    if optimizer.online and (fit_states or diagram.free_states.any()):
+        raise ValueError(
+            f"{name} updates online, when the initial state is past; train it in batch"
+        )
+    if optimizer.searches and scheduled:
+        raise ValueError(
+            f"{name} compares losses, which a schedule of teacher forcing keeps changing; "
+            "use a constant share, or Adam, GradientDescent or ExtendedKalman"
+        )
+
+
+def decay_vector(diagram: Diagram, decay: float | Mapping[str, float]) -> Array:
+    """The weight decay of each trainable weight."""
+    owners = [{owner, *owner.split(".")} for owner in diagram.weights.owners()]
+    if isinstance(decay, Mapping):
+        if unknown := set(decay).difference(*owners):
+            raise ValueError(
+                f"weight_decay names {sorted(unknown)}; there are {list(diagram.weights)}"
+            )
+        values = np.array(
+            [max((decay[key] for key in decay if key in own), default=0.0) for own in owners]
+        )
+    else:
+        values = vector(decay, len(owners), "weight_decay")
+    if (values < 0).any():
+        raise ValueError(f"weight_decay must not be negative, but it is {decay}")
+    return values
+
+
+def _held_out_loss(problem: Problem, parameters: Array, estimate_states: bool) -> float:
+    diagram, batch = problem.diagram.with_parameters(parameters), problem.batch
+    if not estimate_states:
+        states = np.broadcast_to(diagram.x0, problem.states.shape)
+        return problem.loss_of(problem._replace(diagram=diagram, states=states).outputs())
+    total = 0.0
+    for u, y in map(batch.record, range(len(batch.spans))):
+        warmup = min(50, len(u) // 5)
+        total += problem.loss_of(run_after_warmup(diagram, u, y, warmup).y[warmup:], y[warmup:])
+    return total
