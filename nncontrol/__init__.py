@@ -31,3 +31,16 @@ from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
 from nncontrol.training.optimizers.lbfgs import LBFGS
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 from nncontrol.training.train import train
+from nncontrol.diagrams.prediction import series_parallel
+from nncontrol.identification.identify import identify
+from nncontrol.identification.model import Model
+from nncontrol.identification.structures.given import GreyBox
+from nncontrol.identification.structures.narx import NARX
+from nncontrol.identification.structures.state_space import (
+    Hammerstein,
+    LinearStateSpace,
+    NeuralStateSpace,
+    Wiener,
+)
+from nncontrol.identification.structures.wiener_hammerstein import WienerHammerstein
+from nncontrol.identification.validation import validate

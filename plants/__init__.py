@@ -1,0 +1,22 @@
+"""Benchmark plants from the literature, each with its source, limits and a sensible experiment."""
+
+from plants.chapter import feedback_system, known_filter, second_order
+from plants.mechanical import levitation, robot_arm, spring
+from plants.narendra import narendra, narendra_li
+from plants.plant import Plant
+from plants.process import reactor, tanks, two_heaters
+
+__all__ = [
+    "Plant",
+    "feedback_system",
+    "known_filter",
+    "levitation",
+    "narendra",
+    "narendra_li",
+    "reactor",
+    "robot_arm",
+    "second_order",
+    "spring",
+    "tanks",
+    "two_heaters",
+]

@@ -26,14 +26,16 @@ Parameters = Mapping[str, Parameter | Diagram | ArrayLike]
 def parameters_of(block: Diagram, prefix: str) -> dict[str, Parameter]:
     """A block's parameters at their present values, to be listed among another's."""
     return {
-        f"{prefix}.{name}": Parameter(value, p.lower, p.upper, trainable=p.trainable, scale=p.scale)
+        prefix + name: Parameter(
+            np.clip(value, p.lower, p.upper), p.lower, p.upper, trainable=p.trainable, scale=p.scale
+        )
         for name, p, value in block.weights.entries()
     }
 
 
 def run_inside(block: Diagram, prefix: str, p: Mapping[str, Any], x: Any, u: Any) -> list[Any]:
     """One step of a block whose parameters are listed in `p` under `prefix`."""
-    return block.step(x, u, {name: p[f"{prefix}.{name}"] for name in block.weights})
+    return block.step(x, u, {name: p[f"{prefix}{name}"] for name in block.weights})
 
 
 class Discrete(Diagram):
@@ -68,7 +70,7 @@ class Discrete(Diagram):
                 raise ValueError(
                     f"the block {key!r} has states; wire it in with nc.connect instead"
                 )
-            flat |= parameters_of(blocks[key], key) if key in blocks else {key: value}
+            flat |= parameters_of(blocks[key], f"{key}.") if key in blocks else {key: value}
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
             given = Values(
@@ -119,5 +121,5 @@ def _call(block: Diagram, key: str, p: Any, *signals: Any) -> Any:
     u = np.concatenate([lift(signal).ravel() for signal in signals])
     if u.size != block.ninputs:
         raise ValueError(f"{key!r} takes {block.ninputs} inputs but is given {u.size}")
-    y = run_inside(block, key, p, block.x0, u)[1]
+    y = run_inside(block, f"{key}.", p, block.x0, u)[1]
     return y[0] if y.size == 1 else y

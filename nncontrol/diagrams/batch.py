@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -26,30 +28,23 @@ class Batch(NamedTuple):
         dt = members[0].dt
         check_periods(diagram.dt, dt, (repr(diagram.name), "the record"))
         us, ys = [], []
-        layout, ready = None, False
-        for record in members:
-            # Most lists hold records of one layout, which is then checked once.
-            if layout != (
-                layout := (record.inputs, record.outputs, len(record.u), len(record.y), record.dt)
-            ):
-                check_periods(dt, record.dt, ("the first record", "a later one"))
-                inputs, outputs = _columns(diagram, record, needs_outputs)
-                ready = (inputs, outputs) == (
-                    list(range(len(record.u))),
-                    list(range(len(record.y))),
-                )
-            us.append(record.u.T if ready else record.u[inputs].T)
-            ys.append(record.y.T if ready else record.y[outputs].T)
-        stops = np.cumsum([0, *map(len, us)])
-        u, y = (
-            np.ascontiguousarray(rows[0]) if len(rows) == 1 else np.concatenate(rows)
-            for rows in (us, ys)
-        )
+        # Most lists hold records of one layout, which is then matched once.
+        for _, run in groupby(members, attrgetter("layout")):
+            alike = list(run)
+            check_periods(dt, alike[0].dt, ("the first record", "a later one"))
+            inputs, outputs = _columns(diagram, alike[0], needs_outputs)
+            us.append(_picked(_joined([record.u for record in alike]), inputs))
+            ys.append(_picked(_joined([record.y for record in alike]), outputs))
+        stops = list(accumulate([record.u.shape[1] for record in members], initial=0))
+        u, y = (np.ascontiguousarray(_joined(parts).T) for parts in (us, ys))
         return cls(u, y, np.array([stops[:-1], stops[1:]]).T, dt)
 
     def record(self, index: int) -> tuple[Array, Array]:
         start, stop = self.spans[index]
         return self.u[start:stop], self.y[start:stop]
+
+    def records(self) -> list[tuple[Array, Array]]:
+        return [self.record(index) for index in range(len(self.spans))]
 
     @property
     def samples(self) -> int:
@@ -65,3 +60,11 @@ def _columns(diagram: Diagram, record: Record, needs_outputs: bool) -> tuple[lis
     return inputs, match(
         diagram.outputs, diagram.noutputs, record.outputs, len(record.y), "outputs"
     )
+
+
+def _joined(signals: list[Array]) -> Array:
+    return signals[0] if len(signals) == 1 else np.concatenate(signals, axis=1)
+
+
+def _picked(signals: Array, channels: list[int]) -> Array:
+    return signals if channels == list(range(len(signals))) else signals[channels]

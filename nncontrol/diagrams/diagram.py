@@ -41,6 +41,10 @@ class Diagram:
     """
 
     prior: StatePrior | None = None
+    # The structure that this one is the sampled form of.
+    continuous_form: Structure | None = None
+    # Whether its weights suit standardised signals, and mean nothing in the user's units.
+    black_box = False
 
     def __init__(
         self,
@@ -72,7 +76,7 @@ class Diagram:
         free_states: ArrayLike = False,
     ) -> None:
         self.name, self.weights = name, weights
-        self.structure = Structure(wiring, weights)
+        self.structure = Structure(wiring, weights.masks)
         self.dt = None if dt is None or dt is True else 0.0 if dt == 0 else positive(dt, "dt")
         self.nstates = wiring.states[-1].stop
         self.ninputs, self.inputs = named(inputs, f"inputs of {name!r}", wiring.ninputs)
@@ -155,7 +159,7 @@ class Diagram:
         )
         free = self.free_states & bool(names)
         return self.replace(
-            weights=weights, structure=Structure(self.wiring, weights), free_states=free
+            weights=weights, structure=Structure(self.wiring, weights.masks), free_states=free
         )
 
     def named(

@@ -109,6 +109,10 @@ class Weights(Mapping[str, Array]):
         kept = [arrays[name][p.trainable] for name, p in self.parameters.items()]
         return np.concatenate([np.empty(0), *kept])
 
+    @property
+    def masks(self) -> list[np.ndarray]:
+        return [parameter.trainable for parameter in self.parameters.values()]
+
     def entries(self) -> list[Weight]:
         return [Weight(name, parameter, self[name]) for name, parameter in self.parameters.items()]
 

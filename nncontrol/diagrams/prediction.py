@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import Array, count, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
 from nncontrol.diagrams.sampling import sampled_for
 from nncontrol.diagrams.simulation import Trajectory, check_bounded, free_run
 from nncontrol.records.record import Record
@@ -55,6 +56,19 @@ def simulate(diagram: Diagram, record: Record, warmup: int, x0: ArrayLike | None
     run = run_after_warmup(discrete, batch.u, batch.y, warmup, start)
     check_bounded(diagram.name, run.y)
     return Response(diagram, record, batch.u, run.y, run.x, warmup)
+
+
+def series_parallel(diagram: Diagram, record: Record) -> Response:
+    """Run with the record's measured outputs fed back in place of the diagram's own."""
+    from nncontrol.diagrams.response import Response
+
+    batch = Batch.of(diagram, record)
+    forced = batch._replace(u=forcing_inputs(batch.u, batch.y, 1))
+    run = free_run(
+        sampled_for(teacher_forced(diagram), forced), forced.u, diagram.x0, with_states=True
+    )
+    check_bounded(diagram.name, run.y)
+    return Response(diagram, record, batch.u, run.y, run.x, 0)
 
 
 def estimate_state(diagram: Diagram, record: Record, x0: ArrayLike | None) -> Array:

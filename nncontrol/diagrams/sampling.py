@@ -48,7 +48,23 @@ def discretize(diagram: Diagram, dt: float, substeps: int) -> Diagram:
         )
     entries = [Weight(f"sampling.{key}", constant(value), value) for key, value in added.items()]
     weights = Weights([*diagram.weights.entries(), *entries])
-    return diagram.replace(structure=Structure(wiring, weights), weights=weights, dt=dt)
+    structure = Structure(wiring, weights.masks)
+    return diagram.replace(
+        structure=structure, weights=weights, dt=dt, continuous_form=diagram.structure
+    )
+
+
+def before_sampling(diagram: Diagram) -> Diagram:
+    """The continuous diagram that this one came from, with its present parameters, or itself."""
+    if (form := diagram.continuous_form) is None:
+        return diagram
+    weights = Weights(diagram.weights.entries()[: len(form.masks)])
+    return diagram.replace(
+        structure=Structure(form.wiring, weights.masks),
+        weights=weights,
+        dt=0.0,
+        continuous_form=None,
+    )
 
 
 def _fixed_state_matrix(diagram: Diagram) -> Array | None:

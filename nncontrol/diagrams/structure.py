@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nncontrol.arrays import Indices
-from nncontrol.diagrams.parameters import Weights, is_stored_transposed, storage_places
+from nncontrol.diagrams.parameters import is_stored_transposed, storage_places
 from nncontrol.diagrams.wiring import Wiring
 from nncontrol.graph.symbols import Symbol, concatenate, symbol
 
@@ -30,9 +30,9 @@ class Step(NamedTuple):
 class Structure:
     """The key under which machine code is kept, and the source of the symbols that it is built on."""
 
-    def __init__(self, wiring: Wiring, weights: Weights) -> None:
-        self.wiring, self.graph = wiring, wiring.graph
-        masks = [parameter.trainable for parameter in weights.parameters.values()]
+    def __init__(self, wiring: Wiring, masks: Sequence[np.ndarray]) -> None:
+        """`masks` say which elements of each weight are trained."""
+        self.wiring, self.graph, self.masks = wiring, wiring.graph, masks
         self.trained = [index for index, mask in enumerate(masks) if mask.any()]
         self._free = [storage_places(masks[i].shape)[masks[i]] for i in self.trained]
         starts = np.cumsum([0] + [masks[i].size for i in self.trained])

@@ -7,6 +7,7 @@ import numpy as np
 from nncontrol.arrays import Array, positive
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.engines.abreast import abreast
 from nncontrol.engines.engine import Engine, Gradient, Sweep, combined
 from nncontrol.engines.losses import Cost
 from nncontrol.engines.tape import TapeLoops, tape_loops
@@ -32,6 +33,9 @@ class BPTT(Engine):
         positive(self.megabytes, "megabytes")
 
     def gradient(self, diagram: Diagram, batch: Batch, states: Array, cost: Cost) -> Gradient:
+        return abreast(self._gradient, diagram, batch, states, cost)
+
+    def _gradient(self, diagram: Diagram, batch: Batch, states: Array, cost: Cost) -> Gradient:
         loops = tape_loops(diagram.structure, cost.loss, False)
         room = max(1, int(self.megabytes * 1e6 / 8 / max(loops.width, 1)))
         if batch.samples <= room:
@@ -40,7 +44,7 @@ class BPTT(Engine):
             return _checkpointed(loops, diagram, batch, states, cost, room)
         halves = slice(len(states) // 2), slice(len(states) // 2, None)
         parts = ((batch._replace(spans=batch.spans[half]), states[half]) for half in halves)
-        return combined([self.gradient(diagram, *part, cost) for part in parts])
+        return combined([self._gradient(diagram, *part, cost) for part in parts])
 
     def sweep(self, diagram: Diagram, u: Array, target: Array, x0: Array, cost: Cost) -> Sweep:
         if len(u) > LONGEST_SWEEP:

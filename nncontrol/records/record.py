@@ -46,6 +46,7 @@ class Record:
         # Stored sample by sample, the order in which compiled loops read them.
         self.u: Array = locked(u_rows.reshape(samples, u_rows.shape[1])).T
         self.y: Array = locked(y_rows.reshape(samples, y_rows.shape[1])).T
+        self.layout = (self.inputs, self.outputs, len(self.u), len(self.y), self.dt)
 
     def __len__(self) -> int:
         return self.u.shape[1]

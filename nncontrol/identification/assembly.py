@@ -1,0 +1,96 @@
+"""Turns finished trials into a model in the user's units."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nncontrol.arrays import Array
+from nncontrol.blocks.equations import Static
+from nncontrol.diagrams.batch import Batch
+from nncontrol.diagrams.connections import series
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.sampling import before_sampling
+from nncontrol.diagrams.simulation import free_run
+from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.model import Experience, Model
+from nncontrol.identification.scaling import Scaling, is_constant
+from nncontrol.identification.trial import Trial
+from nncontrol.identification.uncertainty import state_prior
+
+
+@dataclass(frozen=True)
+class Assembler:
+    """`raw` holds the training records, and `ports` the names of their channels."""
+
+    raw: Batch
+    ports: Diagram
+    start: LinearStart
+    scalings: tuple[Scaling, Scaling]
+    black_box: bool = True
+
+    def unscaled(self) -> Assembler:
+        """For diagrams that work on the record as it is."""
+        same = Scaling.none(self.ports.ninputs), Scaling.none(self.ports.noutputs)
+        start = replace(self.start, delays=np.minimum(self.start.delays, 1))
+        return replace(self, scalings=same, start=start, black_box=False)
+
+    def model(self, trials: Sequence[Trial], errors: Array, baseline: Model | None = None) -> Model:
+        """`errors` are held-out errors, relative to the outputs' spread."""
+        members = [
+            t.diagram.with_initial_state(t.states[0]).replace(prior=state_prior(t)) for t in trials
+        ]
+        spread = np.nanstd(self.raw.y, axis=0)
+        # Differences leave white noise, doubled in variance, and little of a model's smooth error.
+        noise = np.sqrt(np.nanmean(np.diff(trials[0].errors, axis=0) ** 2, axis=0) / 2)
+        sizes = np.column_stack(
+            [
+                np.percentile(np.abs(e[np.isfinite(e)]) if np.isfinite(e).any() else 1, range(101))
+                for e in errors.T
+            ]
+        )
+        experience = Experience(
+            np.array([self.raw.u.min(axis=0), self.raw.u.max(axis=0)]),
+            np.array([np.nanmin(self.raw.y, axis=0), np.nanmax(self.raw.y, axis=0)]),
+            spread * sizes,
+            spread * np.nan_to_num(noise),
+            self.start.span,
+        )
+        inputs, outputs = self.scalings
+        if self.black_box:
+            # Nothing is known of an input that never moved, so it is scaled away.
+            inputs = inputs._replace(spread=np.where(is_constant(self.raw.u), 1e300, inputs.spread))
+        names = self.ports.inputs, self.ports.outputs
+        held = _holding_input(members[0], trials[0].batch.u)
+        return Model(
+            members,
+            (inputs, outputs),
+            self.start.delays,
+            self.raw.dt,
+            names,
+            experience,
+            baseline,
+            held,
+        )
+
+    def in_record_units(self, member: Diagram) -> Diagram:
+        core = before_sampling(member).named("core")
+        if not self.black_box:
+            return core.named(member.name)
+        scale = Static(self.scalings[0].inward, core.ninputs, name="scale")
+        unscale = Static(self.scalings[1].outward, core.noutputs, name="unscale")
+        return series(scale, core, unscale).named(
+            "model", inputs=self.ports.inputs or None, outputs=self.ports.outputs or None
+        )
+
+
+def _holding_input(member: Diagram, u: Array) -> Array:
+    """The logged input under which the initial state moves least. It fills the delay line."""
+    tried = u[:: max(1, len(u) // 500)]
+    moves = (
+        free_run(member, tried, member.x0, np.arange(len(tried))[:, None] + [0, 1]).final
+        - member.x0
+    )
+    return tried[np.argmin(np.nan_to_num(np.abs(moves).sum(axis=1), nan=np.inf))]

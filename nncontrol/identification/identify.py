@@ -1,0 +1,165 @@
+"""From records to a model, with no tuning."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol import display
+from nncontrol.arrays import Array, Indices, count, positive, vector
+from nncontrol.diagrams.batch import Batch
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.identification.assembly import Assembler
+from nncontrol.identification.data import cut, excerpt, lags_of, shifted
+from nncontrol.identification.linear import LinearStart, search_linear
+from nncontrol.identification.result import Attempt, Identification
+from nncontrol.identification.scaling import Scaling
+from nncontrol.identification.screening import check_information, spikes
+from nncontrol.identification.search import MOST_MEMBERS, Entry, Search
+from nncontrol.identification.structures.given import as_structure
+from nncontrol.identification.structures.state_space import Automatic, around
+from nncontrol.identification.structures.structure import ModelStructure
+from nncontrol.identification.trial import Method, Trial, score
+from nncontrol.identification.workers import Workers
+from nncontrol.engines.engine import Engine
+from nncontrol.records.record import Records, listed
+from nncontrol.training.optimizers.optimizer import Optimizer
+from nncontrol.training.threads import single_threaded_algebra
+from nncontrol.training.train import paired
+
+# Candidates are compared on an excerpt of this many samples, and the winner is trained on all.
+SEARCHED_SAMPLES = 15_000
+# A network has to beat the linear model's held-out error by this factor.
+MARGIN = 0.97
+
+
+def identify(
+    record: Records,
+    structure: ModelStructure | Diagram | None = None,
+    *,
+    delay: ArrayLike | None = None,
+    effort: float = 1.0,
+    engine: Engine | None = None,
+    optimizer: Optimizer | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> Identification:
+    """Fit a model to the free-run error. The result's `.model` is the model.
+
+    The delay, order, size and regularisation come from cross-validation on these records alone.
+    The answer is the linear model unless a network does clearly better, and the mean of a few
+    fits where that is better than any one.
+
+    Args:
+        record: One record, or a list of separate experiments.
+        structure: Fixes what it names: `NeuralStateSpace(states=4)`, `GreyBox(...)`, a diagram.
+        delay: For each input, the samples from a change to its first effect: d in
+            y(k) = f(u(k - d)), so 0 is a direct effect.
+        effort: Scales the work. At 1 it takes seconds on a few thousand samples, and at most
+            about five minutes on two cores.
+        engine: The gradient method for the candidates. By default RTRL.
+        optimizer: Their optimizer. By default Levenberg-Marquardt.
+        seed: Fixes the starting weights, and so the result.
+        progress: Whether to show progress on a terminal.
+    """
+    began, records, family = perf_counter(), listed(record), as_structure(structure)
+    first = records[0]
+    raw = Batch.of(family.ports(first), records)
+    names = family.ports(first).input_labels, family.ports(first).output_labels
+    check_information(raw, *names)
+    outliers = spikes(raw)
+    raw = raw._replace(y=np.where(outliers, np.nan, raw.y))
+    scalings = Scaling.of(raw.u), Scaling.of(raw.y)
+    data = raw._replace(u=scalings[0].inward(raw.u), y=scalings[1].inward(raw.y))
+    method = Method() if engine is optimizer is None else Method(*paired(engine, optimizer, 0))
+    budget = positive(effort, "effort") * _budget(data)
+    delays = family.delays(data.u.shape[1]) if delay is None else _checked(delay, data.u.shape[1])
+
+    with (
+        display.progress_bar(None, "identifying (fits)", progress) as bar,
+        single_threaded_algebra(),
+    ):
+        workers, random = Workers(bar), np.random.default_rng(count(seed, "seed", 0))
+        searched = excerpt(data, SEARCHED_SAMPLES)
+        start = search_linear(searched, family.states, delays, workers, 0.25 * budget)
+        long = searched is not data
+        search = Search(workers, method, random, (0.3 if long else 0.8) * budget)
+        candidates = family.candidates(start if family.black_box else start.on(raw))
+        entries = search.enter(candidates)
+        baseline = _baseline(
+            start, len(entries[0].trials), replace(search, method=Method(), log={})
+        )
+        notes = [f"{outliers.sum()} outlying measurements were left out"] * bool(outliers.any())
+        try:
+            search.tournament(entries, family)
+        except KeyboardInterrupt:
+            if not search.log:
+                raise
+            notes.append("the search was interrupted, and this is its best model so far")
+            budget = 0
+        automatic = isinstance(family, Automatic)
+        chosen = (
+            search.committee() if automatic else [min(search.log.values(), key=lambda e: e.error)]
+        )
+        whole = shifted(data, lags_of(start.delays))
+        whole = cut(whole, start.span) if start.span else whole
+        linear = search.finish([start.best], whole, 0.05 * budget)
+        assembler = Assembler(raw, family.ports(first), start, scalings)
+        model = assembler.model(linear, baseline.errors)
+        if automatic and score(errors := _mean_errors(chosen)) > MARGIN * baseline.error:
+            chosen, members = [baseline], linear
+            notes.append("no network did clearly better than the linear model")
+        else:
+            errors, members = _mean_errors(chosen), _members(chosen, automatic and not long)
+            if family.black_box:
+                members = search.finish(members, whole, (0.6 if long else 0.05) * budget)
+            else:
+                members, assembler = (
+                    search.finish(members, members[0].batch, 0.2 * budget),
+                    assembler.unscaled(),
+                )
+            model = assembler.model(members, errors, model)
+    if start.span:
+        notes.append(f"the plant is unstable, so runs of {start.span} samples were fitted")
+    tried = [
+        Attempt(e.label, len(e.trials[0].diagram.parameters), e.error, any(e is c for c in chosen))
+        for e in sorted([baseline, *search.log.values()], key=lambda entry: entry.error)
+    ]
+    diagram = assembler.in_record_units(members[0].diagram)
+    return Identification(
+        model, diagram, tried, family.estimates(members[0]), notes, perf_counter() - began, first
+    )
+
+
+def _budget(data: Batch) -> float:
+    """Seconds of one core, as `Trial.cost` counts them."""
+    return float(np.clip(data.y.size * 5e-3, 14, 420))
+
+
+def _checked(delay: ArrayLike, inputs: int) -> Indices:
+    delays: Array = vector(delay, inputs, "delay")
+    if (delays < 0).any() or (delays % 1).any():
+        raise ValueError(f"delay must be whole numbers of samples, from 0, not {delay}")
+    return delays.astype(np.int64)
+
+
+def _baseline(start: LinearStart, folds: int, search: Search) -> Entry:
+    trials = [replace(start.best, fold=fold) for fold in range(folds)]
+    return search.advance([Entry(around(start, start.order, {}).label, trials)], 0.03, 20)[0]
+
+
+def _mean_errors(entries: Sequence[Entry]) -> Array:
+    return np.mean([entry.errors for entry in entries], axis=0)
+
+
+def _members(entries: Sequence[Entry], several: bool) -> list[Trial]:
+    """The fits of the chosen entries that do well on all of the data, best first."""
+
+    def overall(trial: Trial) -> float:
+        return score(trial.errors)
+
+    each = [sorted(entry.trials, key=overall)[: MOST_MEMBERS // len(entries)] for entry in entries]
+    trials = sorted((trial for ranked in each for trial in ranked), key=overall)
+    return [t for t in trials if overall(t) < 1.5 * overall(trials[0])] if several else trials[:1]

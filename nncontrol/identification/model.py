@@ -1,0 +1,145 @@
+"""An identified model: fitted diagrams behind the user's units, with what is known of their errors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nncontrol import display
+from nncontrol.arrays import Array, Indices
+from nncontrol.blocks.equations import parameters_of, run_inside
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import constant
+from nncontrol.diagrams.simulation import Trajectory
+from nncontrol.identification.data import delayed, lags_of
+from nncontrol.identification.scaling import Scaling
+from nncontrol.records.channels import Names
+
+# The fewest samples from which a state is estimated.
+SHORTEST_WARMUP = 10
+
+
+class Experience(NamedTuple):
+    """What the training records covered, and how large the errors were on held-out parts of them.
+
+    Attributes:
+        inputs: The lowest and the highest value of each input, as two rows.
+        outputs: The same for the outputs.
+        error_sizes: Row i holds the size that i percent of each output's errors stayed within.
+        noise: The standard deviation of each output's white noise.
+        span: For an unstable plant, the longest free run that means anything.
+    """
+
+    inputs: Array
+    outputs: Array
+    error_sizes: Array
+    noise: Array
+    span: int | None
+
+
+class Model(Diagram):
+    """A diagram that scales and delays its inputs, runs its members, and averages their outputs.
+
+    Attributes:
+        delays: For each input, the samples from a change to its first effect on the output.
+        experience: What the training records covered.
+        baseline: The best linear model of the same records, if this is not it.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[Diagram],
+        scalings: tuple[Scaling, Scaling],
+        delays: Indices,
+        dt: float,
+        names: tuple[Names, Names],
+        experience: Experience,
+        baseline: Model | None = None,
+        held_input: Array | float = 0.0,
+    ) -> None:
+        self._members, self.scalings, self.delays = tuple(members), scalings, delays
+        self.experience, self.baseline = experience, baseline
+        lags = lags_of(delays)
+        ends = np.cumsum([lags.sum(), *(member.nstates for member in members)])
+
+        def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
+            line, *states, _ = np.split(x, ends)
+            line, late = delay_line(line, Scaling(p.input_centre, p.input_spread).inward(u), lags)
+            steps = [
+                run_inside(m, prefix, p, own, late)
+                for (prefix, m), own in zip(self._prefixed(), states, strict=True)
+            ]
+            following, outputs = zip(*steps, strict=True)
+            y = Scaling(p.output_centre, p.output_spread).outward(sum(outputs) / len(outputs))
+            return np.concatenate([line, *following]), y
+
+        parameters = {
+            f"{side}_{name}": constant(value)
+            for side, scaling in zip(("input", "output"), scalings, strict=True)
+            for name, value in scaling._asdict().items()
+        }
+        for prefix, member in self._prefixed():
+            parameters |= parameters_of(member, prefix)
+        x0 = np.concatenate(
+            [np.repeat(held_input * np.ones(len(lags)), lags), *(m.x0 for m in members)]
+        )
+        channels: dict[str, Any] = {"inputs": names[0] or len(lags), "outputs": names[1] or None}
+        super().__init__(
+            "model", step, states=len(x0), parameters=parameters, dt=dt, x0=x0, **channels
+        )
+
+    def _prefixed(self) -> list[tuple[str, Diagram]]:
+        alone = len(self._members) == 1
+        return [("" if alone else f"member{i}.", member) for i, member in enumerate(self._members)]
+
+    @property
+    def members(self) -> list[Diagram]:
+        """The fitted diagrams, best first. They take scaled, delayed inputs."""
+        return [
+            member.with_weights({name: self.weights[prefix + name] for name in member.weights})
+            for prefix, member in self._prefixed()
+        ]
+
+    def filtered(self, u: Array, y: Array, x0: Array | None = None) -> Trajectory:
+        """Each member estimates its own state. The delay line's is known from the inputs."""
+        lags = lags_of(self.delays)
+        u, y = self.scalings[0].inward(u), self.scalings[1].inward(y)
+        late = delayed(u, lags)
+        # Outputs that follow from inputs before the record would mislead, if there are others.
+        skip = int(np.clip(len(u) - SHORTEST_WARMUP, 0, lags.max(initial=0)))
+        sizes = np.cumsum([lags.sum(), *(member.nstates for member in self._members)])
+        guesses = [None] * len(self._members) if x0 is None else np.split(x0, sizes)[1:-1]
+        runs = []
+        for member, guess in zip(self.members, guesses, strict=True):
+            run = member.filtered(late[skip:], y[skip:], guess)
+            if skip:
+                head = member.filtered(late[:skip], y[:skip], guess)
+                run = Trajectory(np.vstack([head.y, run.y]), np.vstack([head.x, run.x]), run.final)
+            runs.append(run)
+        ages = np.concatenate([np.empty(0, int), *(np.arange(1, lag + 1) for lag in lags)])
+        rows = np.maximum(np.arange(len(u) + 1)[:, None] - ages, 0)
+        line = u[rows, np.repeat(np.arange(len(lags)), lags)]
+        return Trajectory(
+            self.scalings[1].outward(np.mean([run.y for run in runs], axis=0)),
+            np.hstack([line[:-1], *(run.x for run in runs)]),
+            np.hstack([line[-1:], *(run.final for run in runs)]),
+        )
+
+    def __repr__(self) -> str:
+        orders = " or ".join(map(str, sorted({member.nstates for member in self._members})))
+        averaged = f", the mean of {len(self._members)} fits" * (len(self._members) > 1)
+        return (
+            f"Model: {', '.join(self.input_labels) or 'no input'} -> {', '.join(self.output_labels)} "
+            f"(dt {self.dt:g}, order {orders}, delay {', '.join(map(str, self.delays)) or 'none'}, "
+            f"{display.plural(len(self.parameters), 'parameter')}{averaged})"
+        )
+
+
+def delay_line(line: Any, u: Any, lags: Indices) -> tuple[Any, Any]:
+    """Push each input into its own stretch of the line. Returns the new line and the late inputs."""
+    stretches = np.split(line, np.cumsum(lags))[:-1]
+    taps = [np.concatenate([u[i : i + 1], stretch]) for i, stretch in enumerate(stretches)]
+    kept, late = [line[:0], *(tap[:-1] for tap in taps)], [u[:0], *(tap[-1:] for tap in taps)]
+    return np.concatenate(kept), np.concatenate(late)

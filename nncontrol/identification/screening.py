@@ -1,0 +1,77 @@
+"""What is checked and cleaned in the records before any model is fitted."""
+
+import warnings
+
+import numpy as np
+
+from nncontrol.arrays import Array
+from nncontrol.diagrams.batch import Batch
+from nncontrol.identification.scaling import is_constant
+from nncontrol.records.channels import Names
+
+FEWEST_SAMPLES = 30
+MOST_CHANNELS = 64
+
+
+def check_information(batch: Batch, inputs: Names, outputs: Names) -> None:
+    """Refuse records that cannot give a model, and warn of those that give a doubtful one."""
+    if len(inputs) + len(outputs) > MOST_CHANNELS:
+        raise ValueError(f"identify takes at most {MOST_CHANNELS} channels; leave some out")
+    for name, measured in zip(outputs, np.isfinite(batch.y).sum(axis=0), strict=True):
+        if measured < FEWEST_SAMPLES:
+            raise ValueError(f"{name} has {measured} measurements; log at least {FEWEST_SAMPLES}")
+    if flat := [name for name, x in zip(outputs, is_constant(batch.y), strict=True) if x]:
+        raise ValueError(
+            f"the output {flat[0]} is constant; leave it out, or excite the plant more"
+        )
+    idle = is_constant(batch.u)
+    if inputs and idle.all():
+        raise ValueError(
+            f"the input {', '.join(inputs)} is constant, so its effect cannot be learnt; vary it "
+            "(see nc.random_steps), or pass u=None for a time series"
+        )
+    for name in np.array(inputs)[idle]:
+        _warn(f"the input {name} is constant, so the model will ignore it")
+    active, u = np.array(inputs)[~idle], batch.u[:20_000, ~idle]
+    u = (u - u.mean(axis=0)) / batch.u[:, ~idle].std(axis=0)
+    if len(active) > 1 and _is_dependent(u):
+        share = np.abs(np.linalg.svd(u, full_matrices=False)[2][-1])
+        names = " and ".join(active[share > 0.05])
+        _warn(f"the inputs {names} are dependent, so their effects cannot be told apart")
+    for name, signal in zip(active, u.T, strict=True):
+        lagged = np.lib.stride_tricks.sliding_window_view(signal, 17)[:, ::4]
+        if _is_dependent(lagged - lagged.mean(axis=0)):
+            _warn(
+                f"the input {name} is not rich enough: it has one or two frequencies; see nc.multisine"
+            )
+
+
+def _is_dependent(columns: Array) -> bool:
+    values = np.linalg.svd(columns, compute_uv=False)
+    return bool(values[-1] < 1e-5 * values[0])
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)
+
+
+def filled(y: Array) -> Array:
+    """Rows of outputs with straight lines across their gaps."""
+    k, seen = np.arange(len(y)), np.isfinite(y)
+    lines = (
+        np.interp(k, k[known], column[known]) if known.any() else np.zeros(len(y))
+        for column, known in zip(y.T, seen.T, strict=True)
+    )
+    return np.column_stack(list(lines))
+
+
+def spikes(batch: Batch) -> np.ndarray:
+    """The measurements that stand far off both the signal's range of movement and their neighbours."""
+    from scipy.ndimage import median_filter
+
+    records = [filled(batch.record(index)[1]) for index in range(len(batch.spans))]
+    smooth = np.vstack([median_filter(y, size=(5, 1), mode="mirror") for y in records])
+    moves = np.vstack([np.abs(np.diff(y, axis=0)) for y in records])
+    # A step response moves as sharply as a spike, but it does not come straight back.
+    usual = np.maximum(4 * np.quantile(moves, 0.85, axis=0), 0.25 * smooth.std(axis=0))
+    return np.abs(batch.y - smooth) > usual

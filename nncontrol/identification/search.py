@@ -1,0 +1,123 @@
+"""A tournament among candidates, judged by cross-validation on the free-run error."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from nncontrol.arrays import Array
+from nncontrol.diagrams.batch import Batch
+from nncontrol.identification.data import FOLDS
+from nncontrol.identification.structures.structure import Candidate, ModelStructure
+from nncontrol.identification.trial import Method, Trial, score
+from nncontrol.identification.uncertainty import state_prior
+from nncontrol.identification.workers import Workers
+
+# Each round's share of the budget, the share of its entrants that go on, and its most iterations.
+ROUNDS = ((0.35, 0.5, 25), (0.3, 0.5, 80), (0.15, 1.0, 200))
+MOST_MEMBERS = 8
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A candidate, fitted once for each fold."""
+
+    label: str
+    trials: list[Trial]
+
+    @property
+    def errors(self) -> Array:
+        """Each row's error under the fit that did not see it, and NaN where there is none."""
+        errors = np.full(self.trials[0].y.shape, np.nan)
+        for trial in self.trials:
+            errors[trial.held_out] = trial.errors[trial.held_out]
+        return errors
+
+    @property
+    def error(self) -> float:
+        return score(self.errors)
+
+
+@dataclass
+class Search:
+    """`budget` is in the seconds that `Trial.cost` counts. `log` keeps every entry's last state."""
+
+    workers: Workers
+    method: Method
+    random: np.random.Generator
+    budget: float
+    log: dict[str, Entry] = field(default_factory=dict)
+
+    def enter(self, candidates: list[Candidate]) -> list[Entry]:
+        """As many candidates and folds as the first round can give a fair trial."""
+        share, _, iterations = ROUNDS[0]
+        drawn = [candidate.draw(self.random) for candidate in candidates]
+        costs = 0.6 * iterations * np.cumsum([trial.cost for trial in drawn])
+        folds = int(np.clip(share * self.budget / costs[-1], 1, FOLDS))
+        entrants = max(3, np.count_nonzero(costs <= share * self.budget))
+        return [
+            Entry(
+                label,
+                [replace(draw(self.random) if fold else first, fold=fold) for fold in range(folds)],
+            )
+            for (label, draw), first in zip(candidates[:entrants], drawn, strict=False)
+        ]
+
+    def advance(self, entries: list[Entry], share: float, most: int) -> list[Entry]:
+        """Train the entries further, and rank them."""
+        trials = [trial for entry in entries for trial in entry.trials]
+        cost = sum(trial.cost for trial in trials if not trial.settled)
+        iterations = int(np.clip(share * self.budget / max(cost, 1e-9), 5, most))
+        better = iter(self.workers.improve(trials, iterations, self.method))
+        entries = [Entry(entry.label, [next(better) for _ in entry.trials]) for entry in entries]
+        self.log.update({entry.label: entry for entry in entries})
+        return sorted(entries, key=lambda entry: entry.error)
+
+    def tournament(self, entries: list[Entry], structure: ModelStructure) -> None:
+        for share, kept, most in ROUNDS:
+            entries = self.advance(entries, share, most)
+            entries = entries[: max(2, round(kept * len(entries)))]
+        leader = entries[0]
+        while all(grown := [structure.larger(trial, self.random) for trial in leader.trials]):
+            (wider,) = self.advance(
+                [Entry(leader.label + ", widened", list(filter(None, grown)))], 0.15, 150
+            )
+            if wider.error > 0.9 * leader.error:
+                break
+            leader = wider
+
+    def committee(self) -> list[Entry]:
+        """The best entry, joined by others while the mean of their runs does clearly better."""
+        entries = sorted(self.log.values(), key=lambda entry: entry.error)
+        chosen = entries[:1]
+        errors = {entry.label: entry.errors for entry in entries}
+
+        def together(other: Entry | None = None) -> float:
+            return score(
+                np.mean([errors[entry.label] for entry in [*chosen, other] if entry], axis=0)
+            )
+
+        while len(chosen) < 3 and (
+            others := [e for e in entries if all(e is not c for c in chosen)]
+        ):
+            if together(best := min(others, key=together)) > 0.99 * together():
+                break
+            chosen.append(best)
+        return chosen
+
+    def finish(self, trials: list[Trial], batch: Batch, budget: float) -> list[Trial]:
+        """Train on all of the outputs, the held-out ones and any that the search left aside."""
+        trials = [replace(trial, fold=None, settled=False) for trial in trials]
+        if batch.samples > trials[0].batch.samples:
+            trials = self.workers.map(partial(moved, batch=batch), trials)
+        iterations = int(np.clip(budget / sum(trial.cost for trial in trials), 3, 1000))
+        return self.workers.improve(trials, iterations, self.method)
+
+
+def moved(trial: Trial, batch: Batch) -> Trial:
+    """The trial on other records, with their initial states estimated."""
+    diagram = trial.diagram.replace(prior=state_prior(trial))
+    states = [diagram.filtered(u[:100], y[:100]).x[0] for u, y in batch.records()]
+    return trial.on(batch, np.array(states))

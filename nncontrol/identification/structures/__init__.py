@@ -1,0 +1,1 @@
+"""Families of models. Each offers the search some diagrams to start from."""

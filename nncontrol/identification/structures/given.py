@@ -1,0 +1,175 @@
+"""The user's own diagram as a structure: a grey box, or a network that is already built."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nncontrol.arrays import Indices
+from nncontrol.blocks.equations import parameters_of, run_inside
+from nncontrol.diagrams.batch import Batch
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.sampling import before_sampling, sampled_for
+from nncontrol.diagrams.simulation import check_bounded, free_run
+from nncontrol.identification.data import cut
+from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.scaling import Scaling
+from nncontrol.identification.structures.state_space import Automatic
+from nncontrol.identification.structures.structure import (
+    Candidate,
+    Hidden,
+    ModelStructure,
+    silent_net,
+)
+from nncontrol.identification.trial import Method, Trial
+from nncontrol.identification.uncertainty import standard_errors
+from nncontrol.records.record import Record
+
+RESTARTS = 6
+
+
+@dataclass(frozen=True)
+class GreyBox(ModelStructure):
+    """The user's equations, in the record's units, with a network for what they leave out.
+
+    The physical parameters are fitted first, from several starts within their bounds. The network
+    is added to the state equation, and kept if it lowers the held-out error.
+
+    Args:
+        diagram: Any diagram, usually `nc.Continuous` or `nc.Discrete` with `Parameter`s.
+        hidden: The widths of the network's hidden layers, or None for no network.
+    """
+
+    diagram: Diagram
+    hidden: Hidden | None = 4
+    black_box = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.diagram, Diagram) or not len(self.diagram.parameters):
+            raise TypeError(
+                "a grey box needs a diagram with trainable parameters; see nc.Continuous"
+            )
+
+    def ports(self, record: Record) -> Diagram:
+        own = self.diagram
+        borrowed = (own.ninputs, own.noutputs) == (len(record.u), len(record.y))
+        return (
+            own.named(
+                inputs=own.inputs or record.inputs or None,
+                outputs=own.outputs or record.outputs or None,
+            )
+            if borrowed
+            else own
+        )
+
+    def candidates(self, start: LinearStart) -> list[Candidate]:
+        batch, random = start.best.batch, np.random.default_rng(0)
+        given = sampled_for(self.diagram.with_initial_state(self.diagram.x0), batch)
+        starts = [given, *(_perturbed(given, random) for _ in range(RESTARTS - 1))]
+        physical = min((_first_fit(diagram, batch) for diagram in starts), key=lambda t: t.error)
+        check_bounded(given.name, physical.y)
+        # The fitted parameters may need finer steps than the first guess did.
+        diagram = sampled_for(before_sampling(physical.diagram), batch, physical.states)
+        physical = replace(physical, diagram=diagram, settled=False)
+        candidates = [Candidate("the equations alone", lambda random: physical)]
+        if self.hidden is not None and diagram.nstates:
+            label = f"the equations and a net {np.ravel(self.hidden).tolist()}, decay x"
+            candidates += [
+                Candidate(f"{label}{s}", partial(_corrected, physical, self.hidden, s))
+                for s in (1, 30)
+            ]
+        return candidates
+
+    def estimates(self, trial: Trial) -> dict[str, tuple[float, float]]:
+        diagram = trial.diagram
+        found = zip(
+            diagram.parameter_names, diagram.parameters, standard_errors(trial), strict=True
+        )
+        return {
+            name: (float(value), float(error))
+            for name, value, error in found
+            if name.count(",") == 0 and "net." not in name
+        }
+
+
+@dataclass(frozen=True)
+class GivenNetwork(ModelStructure):
+    """A ready-made black box, such as a recurrent net, trained on standardised signals."""
+
+    diagram: Diagram
+    ports = GreyBox.ports
+
+    def delays(self, inputs: int) -> Indices:
+        return np.zeros(inputs, np.int64)
+
+    def candidates(self, start: LinearStart) -> list[Candidate]:
+        batch = start.best.batch
+        # The name puts all of its weights under the search's weight decay.
+        net = sampled_for(_renamed(self.diagram), batch)
+        trial = Trial(net, np.tile(net.x0, (len(batch.spans), 1)), batch)
+        return [
+            Candidate(
+                f"{self.diagram.name}, decay x{s:g}", lambda _, s=s: replace(trial, stiffness=s)
+            )
+            for s in (1, 0.03, 0.001)
+        ]  # type: ignore[misc]
+
+
+def as_structure(structure: Any) -> ModelStructure:
+    if structure is None:
+        return Automatic()
+    if isinstance(structure, Diagram):
+        return GivenNetwork(structure) if structure.black_box else GreyBox(structure, None)
+    if not isinstance(structure, ModelStructure):
+        raise TypeError(
+            f"structure must be a diagram or one such as nc.NeuralStateSpace(), not {structure!r}"
+        )
+    return structure
+
+
+def _renamed(diagram: Diagram) -> Diagram:
+    def step(x: Any, u: Any, p: Any) -> Any:
+        return run_inside(diagram, "net.", p, x, u)
+
+    sizes: dict[str, Any] = {"inputs": diagram.ninputs, "states": diagram.nstates, "x0": diagram.x0}
+    return Diagram(
+        diagram.name, step, parameters=parameters_of(diagram, "net."), dt=diagram.dt, **sizes
+    )
+
+
+def _perturbed(diagram: Diagram, random: np.random.Generator) -> Diagram:
+    values = diagram.parameters * np.exp(0.5 * random.normal(size=len(diagram.parameters)))
+    return diagram.with_parameters(np.clip(values, diagram.weights.lower, diagram.weights.upper))
+
+
+def _first_fit(diagram: Diagram, batch: Batch) -> Trial:
+    """Multiple shooting: short spans, whose errors stay tame, and then whole records."""
+    with np.errstate(all="ignore"):
+        x = np.vstack([diagram.filtered(u, y).x for u, y in batch.records()])
+        x = np.where(np.isfinite(x), x, free_run(diagram, batch.u, diagram.x0, batch.spans, True).x)
+    short = cut(batch, max(100, batch.samples // 12))
+    trial = Trial(diagram, np.nan_to_num(x[short.spans[:, 0]]), short).improved(20, Method())
+    return trial.on(batch, trial.states_along()[batch.spans[:, 0]]).improved(40, Method())
+
+
+def _corrected(
+    trial: Trial, hidden: Hidden, stiffness: float, random: np.random.Generator
+) -> Trial:
+    own, x, batch = before_sampling(trial.diagram), trial.states_along(), trial.batch
+    scaling = Scaling.of(np.hstack([x, batch.u]))
+    pace = np.diff(x, axis=0).std(axis=0) / (batch.dt if own.is_continuous else 1)
+    net = silent_net(own.nstates + own.ninputs, own.nstates, hidden, random)
+
+    def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
+        following, y = own.step(x, u, p)
+        _, correction = run_inside(
+            net, "correction_net.", p, net.x0, scaling.inward(np.append(x, u))
+        )
+        return following + pace * correction, y
+
+    parameters = parameters_of(own, "") | parameters_of(net, "correction_net.")
+    diagram = Diagram(
+        own.name, step, inputs=own.ninputs, states=own.nstates, parameters=parameters, dt=own.dt
+    )
+    return replace(trial, diagram=sampled_for(diagram, batch, trial.states), stiffness=stiffness)

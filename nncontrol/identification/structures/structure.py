@@ -1,0 +1,62 @@
+"""What `identify` asks of a family of models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nncontrol.arrays import Indices
+from nncontrol.records.record import Record
+from nncontrol.blocks.mlp import MLP
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.trial import Trial
+
+Hidden = int | Sequence[int]
+
+
+class Candidate(NamedTuple):
+    """A kind of model, and a function that draws one to start from."""
+
+    label: str
+    draw: Callable[[np.random.Generator], Trial]
+
+
+class ModelStructure(ABC):
+    """A family of models. Whatever it leaves as None, `identify` finds from the data."""
+
+    # The order of the linear start.
+    states: int | None = None
+    # Whether it works on standardised signals behind a delay line, or on the record as it is.
+    black_box = True
+
+    @abstractmethod
+    def candidates(self, start: LinearStart) -> list[Candidate]: ...
+
+    def larger(self, trial: Trial, random: np.random.Generator) -> Trial | None:
+        """The same model with more room to learn, if its size is left to the search."""
+        return None
+
+    def ports(self, record: Record) -> Diagram:
+        """A diagram with the model's channels, by which records are matched."""
+        outputs = record.outputs or len(record.y)
+        inputs = record.inputs or len(record.u)
+        return Diagram(
+            "model", lambda x, u, p: (x, np.zeros(len(record.y))), inputs=inputs, outputs=outputs
+        )
+
+    def delays(self, inputs: int) -> Indices | None:
+        """The delays, if the structure leaves no choice."""
+        return None
+
+    def estimates(self, trial: Trial) -> dict[str, tuple[float, float]]:
+        """The value and standard error of each parameter that has a physical meaning."""
+        return {}
+
+
+def silent_net(inputs: int, outputs: int, hidden: Hidden, random: np.random.Generator) -> Diagram:
+    """A network whose output starts at zero, with units that bend across standardised inputs."""
+    net = MLP(inputs, outputs, hidden, output_gain=0, seed=random)
+    first = net.weights["W1"]
+    return net.with_weights({"W1": 1.5 * first, "b1": random.uniform(-1.5, 1.5, len(first))})

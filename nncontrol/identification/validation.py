@@ -1,0 +1,137 @@
+"""How well a model does on records that it has not seen."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nncontrol.arrays import Array, count
+from nncontrol.diagrams.batch import Batch
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.prediction import look_ahead, run_after_warmup
+from nncontrol.diagrams.sampling import sampled_for
+from nncontrol.diagrams.simulation import Trajectory, free_run
+from nncontrol.diagrams.systems import Block, as_diagram
+from nncontrol.identification.data import delayed, lags_of
+from nncontrol.identification.model import Model
+from nncontrol.identification.report import Residuals, Validation, rms
+from nncontrol.records.channels import labels
+from nncontrol.records.record import Records, listed
+
+HORIZON = 20
+MOST_ORIGINS = 2000
+# A run has diverged when it is this many times the measured range away.
+FAR = 1e3
+# How far beyond the training range, as a share of it, still counts as inside.
+SLACK = 0.05
+
+
+def validate(
+    model: Block, record: Records, *, warmup: int | None = None, level: float = 0.95
+) -> Validation:
+    """Score a model's free run, its predictions and its residuals. Print or plot the result.
+
+    Args:
+        record: One record or a list, best ones that the model was not fitted to.
+        warmup: The samples at the start of each record that set the state and are not scored. By
+            default 50, or a fifth of the shortest record.
+        level: The share of the measurements that the uncertainty band should hold.
+    """
+    diagram, first = as_diagram(model), listed(record)[0]
+    batch = Batch.of(diagram, record)
+    shortest = int(np.diff(batch.spans).min())
+    warmup = min(50, shortest // 5) if warmup is None else count(warmup, "warmup", 0)
+    if warmup >= shortest:
+        raise ValueError(f"warmup is {warmup} but a record has only {shortest} samples; shorten it")
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, not {level}")
+    diagram = sampled_for(diagram, batch)
+    known = diagram if isinstance(diagram, Model) else None
+    scored = np.concatenate([np.arange(len(y)) >= warmup for _, y in batch.records()])
+    measured = np.where(scored[:, None], batch.y, np.nan)
+    if np.isnan(measured).all(axis=0).any():
+        raise ValueError("an output has no measurements after the warm-up, so it cannot be scored")
+
+    with np.errstate(all="ignore"):
+        runs = [run_after_warmup(diagram, u, y, warmup) for u, y in batch.records()]
+        simulated = np.vstack([run.y for run in runs])
+        tracked = [diagram.filtered(u, y) for u, y in batch.records()]
+        ahead, repeated = _errors_ahead(diagram, batch, tracked, warmup)
+        baseline = None
+        if known and known.baseline:
+            baseline = np.vstack(
+                [run_after_warmup(known.baseline, u, y, warmup).y for u, y in batch.records()]
+            )
+        return Validation(
+            names=labels(diagram.outputs or first.outputs, diagram.noutputs, "y"),
+            batch=batch,
+            warmup=warmup,
+            measured=measured,
+            simulated=simulated,
+            baseline=baseline,
+            diverged_at=_divergence(simulated, batch.y),
+            unstable=bool(known and known.experience.span),
+            step_errors=ahead,
+            repeat_errors=repeated,
+            residuals=Residuals.of(measured - np.vstack([run.y for run in tracked]), batch.u),
+            level=level,
+            half_width=_half_width(known, batch, runs, warmup, level) if known else None,
+            outside=_outside(known, batch.u, simulated) if known else {},
+        )
+
+
+def _divergence(simulated: Array, measured: Array) -> int | None:
+    """The sample at which a run that ends up far away last left the measured range."""
+    low, high = np.nanmin(measured, axis=0), np.nanmax(measured, axis=0)
+    size = np.where(high > low, high - low, np.maximum(abs(high), 1))
+    distance = np.nan_to_num(np.abs(simulated - (low + high) / 2) / size, nan=np.inf).max(axis=1)
+    if distance.max() < FAR:
+        return None
+    near = np.flatnonzero(distance[: np.argmax(distance >= FAR)] < 1)
+    return int(near[-1] + 1) if len(near) else 0
+
+
+def _errors_ahead(
+    diagram: Diagram, batch: Batch, tracked: list[Trajectory], warmup: int
+) -> tuple[Array, Array]:
+    """RMS errors 1 to HORIZON steps ahead: of the model, and of repeating the last measurement."""
+    first = max(warmup, 1)
+    steps = max(1, min(HORIZON, (int(np.diff(batch.spans).min()) - first) // 2))
+    stride, ahead, repeated = 1 + batch.samples // MOST_ORIGINS, [], []
+    for (u, y), run in zip(batch.records(), tracked, strict=True):
+        predicted = look_ahead(diagram, u[first:], run._replace(x=run.x[first:]), steps, stride)
+        origins = first + stride * np.arange(len(predicted))
+        truth = y[origins[:, None] + np.arange(steps)]
+        ahead.append(predicted - truth)
+        repeated.append(y[origins - 1, None] - truth)
+    return rms(np.concatenate(ahead)), rms(np.concatenate(repeated))
+
+
+def _half_width(
+    model: Model, batch: Batch, runs: list[Trajectory], warmup: int, level: float
+) -> Array:
+    """The held-out error of training at this level, widened where the members disagree."""
+    from scipy.special import ndtri
+
+    sizes = model.experience.error_sizes
+    usual = np.array([np.interp(100 * level, np.arange(101), column) for column in sizes.T])
+    lags, spreads = lags_of(model.delays), []
+    ends = np.cumsum([lags.sum(), *(member.nstates for member in model.members)])
+    for (u, _), run in zip(batch.records(), runs, strict=True):
+        late, states = (
+            delayed(model.scalings[0].inward(u), lags)[warmup:],
+            np.split(run.x[warmup], ends)[1:-1],
+        )
+        outputs = [
+            free_run(member, late, x).y for member, x in zip(model.members, states, strict=True)
+        ]
+        spreads.append(np.pad(np.std(outputs, axis=0), [(warmup, 0), (0, 0)]))
+    return np.hypot(usual, ndtri(0.5 + level / 2) * np.vstack(spreads) * model.scalings[1].spread)
+
+
+def _outside(model: Model, u: Array, y: Array) -> dict[str, np.ndarray]:
+    """For each channel that leaves the training range, the samples at which it is outside."""
+    low, high = np.hstack([model.experience.inputs, model.experience.outputs])
+    signals, slack = np.hstack([u, y]), SLACK * (high - low) + 1e-9 * abs(high)
+    beyond = (signals < low - slack) | (signals > high + slack)
+    names = model.input_labels + model.output_labels
+    return {name: flags for name, flags in zip(names, beyond.T, strict=True) if flags.any()}
