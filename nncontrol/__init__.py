@@ -44,3 +44,10 @@ from nncontrol.identification.structures.state_space import (
 )
 from nncontrol.identification.structures.wiener_hammerstein import WienerHammerstein
 from nncontrol.identification.validation import validate
+from nncontrol.blocks.surrogate import Surrogate
+from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.design import design_controller
+from nncontrol.controllers.designs.adaptive import Adaptive
+from nncontrol.controllers.status import Status
+from nncontrol.simulation.closed_loop import closed_loop
+from nncontrol.simulation.scenario import Drift, Jump, Scenario

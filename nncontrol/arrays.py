@@ -59,3 +59,16 @@ def locked(array: NDArray[Any]) -> NDArray[Any]:
     """The same array, made read-only."""
     array.setflags(write=False)
     return array
+
+
+def limit_pair(limits: Any, size: int, what: str) -> tuple[Array, Array]:
+    """Lower and upper limits for `size` channels, from two scalars or arrays. They may be infinite."""
+    try:
+        low, high = (np.array(np.broadcast_to(numbers(end, what), size)) for end in limits)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{what} must be (lower, upper), each 1 or {size} numbers, not {limits!r}"
+        ) from None
+    if not (low < high).all():
+        raise ValueError(f"{what} must be (lower, upper) with lower below upper, not {limits!r}")
+    return low, high

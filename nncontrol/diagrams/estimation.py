@@ -22,7 +22,7 @@ class StatePrior(NamedTuple):
     """What is known before any measurement.
 
     Attributes:
-        starts: Rows of likely states.
+        starts: Rows of likely states, the likeliest first.
         covariance: How far the state may be from the nearest of them.
         drift: The covariance of what disturbs the state in one step.
         noise: The variance of each measured output.
@@ -81,20 +81,24 @@ def filtered(diagram: Diagram, u: Array, y: Array, x0: Array | None = None) -> T
     prior = diagram.prior or _vague_prior(diagram, u, y)
     given = {"weights": diagram.weights.stored, "u": u, "measured": y, "noise": prior.noise}
     starts = prior.starts if x0 is None else x0[None]
+    # Each pass may move the start a share of the way, so that all together respect the prior.
+    likeliest, doubt = starts[0], prior.covariance / PASSES
     head, smoother = [0, min(len(u), SMOOTHED_SAMPLES)], _filter(diagram.structure, True)
     for _ in range(PASSES - 1):
         run = smoother(
             [head] * len(starts),
             apart=True,
             estimate=np.tile(starts, 2),
-            covariance=np.tile(prior.covariance, (2, 2)).ravel(),
+            covariance=np.tile(doubt, (2, 2)).ravel(),
             drift=prior.drift,
             **given,
         )
-        surprise = np.nan_to_num(run["surprise"][:, 0], nan=np.inf)
+        away = (starts - likeliest).T
+        unlikely = np.sum(away * np.linalg.solve(prior.covariance, away), axis=0)
+        surprise = np.nan_to_num(run["surprise"][:, 0] + unlikely, nan=np.inf)
         ranked = [i for i in np.argsort(surprise)[:2] if np.isfinite(run["estimate"][i]).all()]
         starts = run["estimate"][ranked, n:] if ranked else starts
-    start = {"estimate": starts[0], "covariance": prior.covariance.ravel(), "drift": prior.drift}
+    start = {"estimate": starts[0], "covariance": doubt.ravel(), "drift": prior.drift}
     run = _filter(diagram.structure, False)([0, len(u)], **start, **given)
     return Trajectory(run["y"], run["x"], run["estimate"])
 

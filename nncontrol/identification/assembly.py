@@ -18,7 +18,7 @@ from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.model import Experience, Model
 from nncontrol.identification.scaling import Scaling, is_constant
 from nncontrol.identification.trial import Trial
-from nncontrol.identification.uncertainty import state_prior
+from nncontrol.identification.uncertainty import white_noise
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,8 @@ class Assembler:
 
     def model(self, trials: Sequence[Trial], errors: Array, baseline: Model | None = None) -> Model:
         """`errors` are held-out errors, relative to the outputs' spread."""
-        members = [
-            t.diagram.with_initial_state(t.states[0]).replace(prior=state_prior(t)) for t in trials
-        ]
+        members = [t.diagram.with_initial_state(t.states[0]) for t in trials]
         spread = np.nanstd(self.raw.y, axis=0)
-        # Differences leave white noise, doubled in variance, and little of a model's smooth error.
-        noise = np.sqrt(np.nanmean(np.diff(trials[0].errors, axis=0) ** 2, axis=0) / 2)
         sizes = np.column_stack(
             [
                 np.percentile(np.abs(e[np.isfinite(e)]) if np.isfinite(e).any() else 1, range(101))
@@ -55,8 +51,8 @@ class Assembler:
             np.array([self.raw.u.min(axis=0), self.raw.u.max(axis=0)]),
             np.array([np.nanmin(self.raw.y, axis=0), np.nanmax(self.raw.y, axis=0)]),
             spread * sizes,
-            spread * np.nan_to_num(noise),
-            self.start.span,
+            spread * white_noise(trials[0].errors),
+            self.start.shooting.span if self.start.shooting.unstable else None,
         )
         inputs, outputs = self.scalings
         if self.black_box:

@@ -12,14 +12,16 @@ from nncontrol.arrays import Array, Indices, count, positive, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.assembly import Assembler
-from nncontrol.identification.data import cut, excerpt, lags_of, shifted
-from nncontrol.identification.linear import LinearStart, search_linear
+from nncontrol.identification.data import excerpt, lags_of, shifted
+from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.survey import survey
 from nncontrol.identification.result import Attempt, Identification
 from nncontrol.identification.scaling import Scaling
 from nncontrol.identification.screening import check_information, spikes
 from nncontrol.identification.search import MOST_MEMBERS, Entry, Search
 from nncontrol.identification.structures.given import as_structure
-from nncontrol.identification.structures.state_space import Automatic, around
+from nncontrol.identification.structures.automatic import Automatic
+from nncontrol.identification.structures.state_space import around
 from nncontrol.identification.structures.structure import ModelStructure
 from nncontrol.identification.trial import Method, Trial, score
 from nncontrol.identification.workers import Workers
@@ -77,21 +79,19 @@ def identify(
     budget = positive(effort, "effort") * _budget(data)
     delays = family.delays(data.u.shape[1]) if delay is None else _checked(delay, data.u.shape[1])
 
+    notes = [f"{outliers.sum()} outlying measurements were left out"] * bool(outliers.any())
     with (
         display.progress_bar(None, "identifying (fits)", progress) as bar,
         single_threaded_algebra(),
     ):
         workers, random = Workers(bar), np.random.default_rng(count(seed, "seed", 0))
         searched = excerpt(data, SEARCHED_SAMPLES)
-        start = search_linear(searched, family.states, delays, workers, 0.25 * budget)
-        long = searched is not data
-        search = Search(workers, method, random, (0.3 if long else 0.8) * budget)
-        candidates = family.candidates(start if family.black_box else start.on(raw))
-        entries = search.enter(candidates)
-        baseline = _baseline(
-            start, len(entries[0].trials), replace(search, method=Method(), log={})
-        )
-        notes = [f"{outliers.sum()} outlying measurements were left out"] * bool(outliers.any())
+        start = survey(searched, family.states, delays, workers, 0.2 * budget)
+        long, automatic = searched is not data, isinstance(family, Automatic)
+        search = Search(workers, method, random, (0.4 if long else 0.9) * budget)
+        entries = search.enter(family.candidates(start if family.black_box else start.on(raw)))
+        plain = replace(search, method=Method(), log={})
+        baseline = _baseline(start, len(entries[0].trials), plain)
         try:
             search.tournament(entries, family)
         except KeyboardInterrupt:
@@ -99,38 +99,46 @@ def identify(
                 raise
             notes.append("the search was interrupted, and this is its best model so far")
             budget = 0
-        automatic = isinstance(family, Automatic)
-        chosen = (
-            search.committee() if automatic else [min(search.log.values(), key=lambda e: e.error)]
-        )
+        chosen = search.committee(3 if automatic and not long else 1)
+
         whole = shifted(data, lags_of(start.delays))
-        whole = cut(whole, start.span) if start.span else whole
-        linear = search.finish([start.best], whole, 0.05 * budget)
+        if start.shooting.unstable:
+            whole = start.shooting.cut(whole)
+            notes.append(
+                f"the plant is unstable, so runs of {start.shooting.span} samples were fitted"
+            )
         assembler = Assembler(raw, family.ports(first), start, scalings)
-        model = assembler.model(linear, baseline.errors)
-        if automatic and score(errors := _mean_errors(chosen)) > MARGIN * baseline.error:
-            chosen, members = [baseline], linear
-            notes.append("no network did clearly better than the linear model")
-        else:
-            errors, members = _mean_errors(chosen), _members(chosen, automatic and not long)
-            if family.black_box:
-                members = search.finish(members, whole, (0.6 if long else 0.05) * budget)
-            else:
-                members, assembler = (
-                    search.finish(members, members[0].batch, 0.2 * budget),
-                    assembler.unscaled(),
-                )
+        ((linear, linear_score),) = plain.finish([start.best], whole, 0.1 * budget)
+        model, members = assembler.model([linear], baseline.errors), [linear]
+        errors, finished = _mean_errors(chosen), []
+        if not automatic or score(errors) < MARGIN * baseline.error:
+            trials = _members(chosen, automatic and not long and not start.shooting.span)
+            finished = search.finish(
+                trials,
+                whole if family.black_box else trials[0].batch,
+                (0.8 if long else 0.1) * budget,
+            )
+            # A fit can be good from its own initial state and yet fragile from an estimated one.
+            limit = min(
+                1.5 * min(restarted for _, restarted in finished),
+                linear_score if automatic else np.inf,
+            )
+            finished = sorted(
+                (pair for pair in finished if pair[1] <= limit), key=lambda pair: pair[1]
+            )
+        if finished:
+            assembler = assembler if family.black_box else assembler.unscaled()
+            members = [trial for trial, _ in finished]
             model = assembler.model(members, errors, model)
-    if start.span:
-        notes.append(f"the plant is unstable, so runs of {start.span} samples were fitted")
+        else:
+            chosen = [baseline]
+            notes.append("no network did clearly better than the linear model")
     tried = [
         Attempt(e.label, len(e.trials[0].diagram.parameters), e.error, any(e is c for c in chosen))
         for e in sorted([baseline, *search.log.values()], key=lambda entry: entry.error)
     ]
-    diagram = assembler.in_record_units(members[0].diagram)
-    return Identification(
-        model, diagram, tried, family.estimates(members[0]), notes, perf_counter() - began, first
-    )
+    diagram, estimates = assembler.in_record_units(members[0].diagram), family.estimates(members[0])
+    return Identification(model, diagram, tried, estimates, notes, perf_counter() - began, first)
 
 
 def _budget(data: Batch) -> float:

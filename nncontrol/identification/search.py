@@ -12,8 +12,9 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import FOLDS
 from nncontrol.identification.structures.structure import Candidate, ModelStructure
 from nncontrol.identification.trial import Method, Trial, score
-from nncontrol.identification.uncertainty import state_prior
+from nncontrol.identification.uncertainty import with_prior
 from nncontrol.identification.workers import Workers
+from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 
 # Each round's share of the budget, the share of its entrants that go on, and its most iterations.
 ROUNDS = ((0.35, 0.5, 25), (0.3, 0.5, 80), (0.15, 1.0, 200))
@@ -88,7 +89,7 @@ class Search:
                 break
             leader = wider
 
-    def committee(self) -> list[Entry]:
+    def committee(self, most: int) -> list[Entry]:
         """The best entry, joined by others while the mean of their runs does clearly better."""
         entries = sorted(self.log.values(), key=lambda entry: entry.error)
         chosen = entries[:1]
@@ -99,7 +100,7 @@ class Search:
                 np.mean([errors[entry.label] for entry in [*chosen, other] if entry], axis=0)
             )
 
-        while len(chosen) < 3 and (
+        while len(chosen) < most and (
             others := [e for e in entries if all(e is not c for c in chosen)]
         ):
             if together(best := min(others, key=together)) > 0.99 * together():
@@ -107,17 +108,24 @@ class Search:
             chosen.append(best)
         return chosen
 
-    def finish(self, trials: list[Trial], batch: Batch, budget: float) -> list[Trial]:
-        """Train on all of the outputs, the held-out ones and any that the search left aside."""
+    def finish(self, trials: list[Trial], batch: Batch, budget: float) -> list[tuple[Trial, float]]:
+        """Train on all of the outputs, the held-out ones and any that the search left aside.
+
+        Returns each trial with its score on runs that start from an estimated state.
+        """
         trials = [replace(trial, fold=None, settled=False) for trial in trials]
-        if batch.samples > trials[0].batch.samples:
-            trials = self.workers.map(partial(moved, batch=batch), trials)
+        method = self.method
+        if not np.array_equal(batch.spans, trials[0].batch.spans):
+            trials = self.workers.map(partial(_moved, batch=batch), trials)
+        if method == Method() and batch.samples > 10_000:
+            # Long records are worth sitting out a plateau for.
+            method = Method(optimizer=LevenbergMarquardt(damping=1e-6, tolerance=1e-6))
         iterations = int(np.clip(budget / sum(trial.cost for trial in trials), 3, 1000))
-        return self.workers.improve(trials, iterations, self.method)
+        return self.workers.map(with_prior, self.workers.improve(trials, iterations, method))
 
 
-def moved(trial: Trial, batch: Batch) -> Trial:
-    """The trial on other records, with their initial states estimated."""
-    diagram = trial.diagram.replace(prior=state_prior(trial))
-    states = [diagram.filtered(u[:100], y[:100]).x[0] for u, y in batch.records()]
+def _moved(trial: Trial, batch: Batch) -> Trial:
+    """The trial on other spans, with their initial states estimated."""
+    diagram = with_prior(trial)[0].diagram
+    states = [diagram.filtered(u[:200], y[:200]).x[0] for u, y in batch.records()]
     return trial.on(batch, np.array(states))

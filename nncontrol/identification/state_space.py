@@ -23,6 +23,7 @@ def state_space(
     pace: Array | float = 1.0,
     dt: float | None = None,
     reach: float = 10.0,
+    integrator: bool = False,
 ) -> Diagram:
     """A linear system with networks around it, each of which may be absent:
 
@@ -36,9 +37,13 @@ def state_space(
 
     A is the start's A0 plus a trained change. With networks, that change sees the state only up
     to `reach`, so all but A0 x is bounded and a stable start cannot be trained into divergence.
+    With `integrator`, the last state only sums: no state's change depends on it.
     """
     (order, inputs), outputs = start.B.shape, len(start.C)
-    sensed = np.eye(order) if order <= max(LARGEST_FULL_ORDER, outputs) else start.C
+    sensed = np.eye(order) if integrator or order <= max(LARGEST_FULL_ORDER, outputs) else start.C
+    felt = order - integrator
+    if integrator:
+        start = start._replace(A=np.column_stack([start.A[:, :felt], np.eye(order)[-1]]))
     step_size = np.broadcast_to(pace, order)
 
     def drive(u: Any, p: Any) -> Any:
@@ -48,7 +53,7 @@ def state_space(
         trusted = np.clip(x, -p.reach, p.reach) if nets else x
         injected = p.K @ (p.sensed @ trusted if sensed is start.C else trusted)
         following = p.A0 @ x + injected + p.B @ drive(u, p) + p.a
-        return following + p.pace * p.state_net(x, u) if "state_net" in nets else following
+        return following + p.pace * p.state_net(x[:felt], u) if "state_net" in nets else following
 
     def output(x: Any, u: Any, p: Any) -> Any:
         y = p.C @ x + p.c + (p.D @ drive(u, p) if direct else 0)
@@ -61,7 +66,11 @@ def state_space(
         "sensed": constant(sensed),
         "reach": constant(reach),
         "pace": constant(step_size),
-        "K": Parameter(np.zeros(sensed.T.shape), scale=step_size[:, None]),
+        "K": Parameter(
+            np.zeros(sensed.T.shape),
+            trainable=np.arange(len(sensed)) < felt,
+            scale=step_size[:, None],
+        ),
         "B": Parameter(start.B, scale=step_size[:, None]),
         "a": Parameter(start.a, scale=step_size),
         "C": Parameter(start.C, scale=1),
@@ -76,3 +85,7 @@ def state_space(
 def linear_part(diagram: Diagram) -> Matrices:
     w = diagram.weights
     return Matrices(w["A0"] + w["K"] @ w["sensed"], w["B"], w["C"], w["D"], w["a"], w["c"])
+
+
+def has_direct_term(diagram: Diagram) -> bool:
+    return bool(diagram.weights.parameters["D"].trainable.any())

@@ -14,6 +14,7 @@ from nncontrol.diagrams.simulation import free_run
 from nncontrol.engines.engine import Engine
 from nncontrol.engines.rtrl import RTRL
 from nncontrol.identification.data import folds_of
+from nncontrol.identification.residuals import correlation_time
 from nncontrol.training.monitor import INTERRUPTED, optimize
 from nncontrol.training.objective import Objective
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
@@ -133,14 +134,3 @@ def score(errors: Array) -> float:
 
 def _mean_squares(errors: Array) -> Array:
     return np.nansum(errors**2, axis=0) / np.maximum(np.isfinite(errors).sum(axis=0), 1)
-
-
-def correlation_time(errors: Array) -> float:
-    """How many samples of these errors are worth one independent sample."""
-    from scipy.fft import irfft, next_fast_len, rfft
-
-    known = np.nan_to_num(errors[:20_000])
-    power = np.abs(rfft(known, next_fast_len(2 * len(known)), axis=0)) ** 2
-    covariance = irfft(power.sum(axis=1))[: len(known) // 8 + 1]
-    positive = covariance[: np.argmax(np.append(covariance, 0) <= 0)]
-    return float(max(1, 2 * positive.sum() / covariance[0] - 1)) if len(positive) else 1.0

@@ -5,41 +5,76 @@ from dataclasses import replace
 import numpy as np
 
 from nncontrol.arrays import Array
-from nncontrol.diagrams.estimation import StatePrior, filtered
-from nncontrol.diagrams.prediction import look_ahead
-from nncontrol.identification.trial import NEGLIGIBLE, Method, Trial, correlation_time, score
+from nncontrol.diagrams.estimation import StatePrior
+from nncontrol.diagrams.prediction import look_ahead, run_after_warmup
+from nncontrol.identification.residuals import correlation_time
+from nncontrol.identification.trial import NEGLIGIBLE, Method, Trial, score
 
-STARTS = 6
-TUNING_SAMPLES = 1500
-TUNING_HORIZON = 20
+STARTS, RESTARTS = 5, 6
+WARMUP, LONGEST_RUN = 20, 3000
+TUNING_SAMPLES, TUNING_HORIZON = 1000, 10
 
 
-def state_prior(trial: Trial) -> StatePrior:
-    """Where the states went in training, and the disturbance that best predicts some steps ahead."""
-    x, n = trial.states_along(), trial.diagram.nstates
-    spread = np.nanstd(trial.batch.y, axis=0)
-    noise = np.nanmean((trial.y - trial.batch.y) ** 2, axis=0) + (NEGLIGIBLE * spread) ** 2
+def white_noise(errors: Array) -> Array:
+    """Its standard deviation. Differences double its variance, and leave little of a smooth error."""
+    steps = np.diff(errors, axis=0) ** 2
+    return np.sqrt(np.nansum(steps, axis=0) / np.maximum(2 * np.isfinite(steps).sum(axis=0), 1))
+
+
+def state_prior(trial: Trial) -> tuple[StatePrior, float]:
+    """Where the states went in training, with the noise and drift that estimate them best.
+
+    Also returns the score of runs that start anywhere in the records after a short warm-up.
+    """
+    x, n, batch = trial.states_along(), trial.diagram.nstates, trial.batch
+    spread = np.nanstd(batch.y, axis=0)
+    total = np.nanmean(trial.errors**2, axis=0) + NEGLIGIBLE**2
     if n == 0:
-        return StatePrior(x[:1], np.eye(0), np.eye(0), noise)
+        return StatePrior(x[:1], np.eye(0), np.eye(0), total * spread**2), score(trial.errors)
     covariance = np.atleast_2d(np.cov(x.T))
     covariance += np.diag(1e-6 * np.diag(covariance) + 1e-30)
-    # Typical states from the whole range of the first output, in case the filter needs a near start.
-    ranked = np.argsort(trial.y[:, 0])
-    starts = x[ranked[np.linspace(0.03 * len(x), 0.97 * len(x), STARTS).astype(int)]]
-    start, stop = max(trial.batch.spans, key=np.ptp)
-    u, y = (rows[start:stop][:TUNING_SAMPLES] for rows in (trial.batch.u, trial.batch.y))
-    horizon, unit = min(TUNING_HORIZON, len(u) // 2), (noise / spread**2).mean() * covariance
-
-    def misfit(prior: StatePrior) -> float:
-        with np.errstate(all="ignore"):
-            known = filtered(trial.diagram.replace(prior=prior), u, y, x[start])
-            ahead = look_ahead(trial.diagram, u, known, horizon)[:, -1]
-            return score(np.nan_to_num(ahead, nan=1e30).clip(-1e30, 1e30)[10:] - y[horizon + 9 :])
-
-    priors = [
-        StatePrior(starts, covariance, level * unit, noise) for level in (1e-6, 1e-4, 1e-2, 1)
+    # The mean, and typical states over the first output's range in case a nearer start is needed.
+    ranked = np.argsort(trial.y[:, 0])[
+        np.linspace(0.03 * len(x), 0.97 * len(x), STARTS).astype(int)
     ]
-    return min(priors, key=misfit)
+    starts = np.vstack([x.mean(axis=0), x[ranked]])
+    white = white_noise(trial.errors) ** 2 + NEGLIGIBLE**2
+    choices = [(total, 1e-6), (total, 1e-3), (white, 1e-6), (white, 1e-3), (white, 1e-1)]
+    priors = [
+        StatePrior(starts, covariance, drift * total.mean() * covariance, noise * spread**2)
+        for noise, drift in choices
+    ]
+    scores = np.array([_scores(trial, prior) for prior in priors])
+    best = np.argmin(np.log(scores) @ [1, 0.3])
+    return priors[best], float(scores[best, 0])
+
+
+def _scores(trial: Trial, prior: StatePrior) -> tuple[float, float]:
+    """Of free runs after a warm-up, and of predictions some steps ahead."""
+    diagram, batch = trial.diagram.replace(prior=prior), trial.batch
+    longest = batch.spans[np.argsort(-np.diff(batch.spans)[:, 0], kind="stable")[:RESTARTS]]
+    restarts = []
+    with np.errstate(all="ignore"):
+        for index, share in enumerate(np.linspace(0.05, 0.7, RESTARTS)):
+            start, stop = longest[index % len(longest)]
+            start += int(share * (stop - start) * (len(longest) < RESTARTS))
+            u, y = (rows[start:stop][:LONGEST_RUN] for rows in (batch.u, batch.y))
+            warmup = min(WARMUP, len(u) // 2)
+            restarts.append(
+                (run_after_warmup(diagram, u, y, warmup).y.clip(-1e30, 1e30), y, warmup)
+            )
+        u, y = (rows[slice(*longest[0])][:TUNING_SAMPLES] for rows in (batch.u, batch.y))
+        horizon = min(TUNING_HORIZON, len(u) // 3)
+        ahead = look_ahead(diagram, u, diagram.filtered(u, y), horizon)[horizon:, -1].clip(
+            -1e30, 1e30
+        )
+    spread = np.nanstd(batch.y, axis=0)
+    errors = np.vstack(
+        [(np.nan_to_num(run, nan=1e30) - measured)[warmup:] for run, measured, warmup in restarts]
+    )
+    return score(errors / spread), score(
+        (np.nan_to_num(ahead, nan=1e30) - y[2 * horizon - 1 :]) / spread
+    )
 
 
 def standard_errors(trial: Trial) -> Array:
@@ -53,3 +88,9 @@ def standard_errors(trial: Trial) -> Array:
     # A direction that the data do not see gets a huge error, not none.
     spread = (axes**2 / np.maximum(values, 1e-18 * values.max())).sum(axis=1)
     return np.sqrt(variance * spread) * objective.scale[: objective.shared]
+
+
+def with_prior(trial: Trial) -> tuple[Trial, float]:
+    """The trial, able to estimate its own state, and its score when it has to."""
+    prior, restarted = state_prior(trial)
+    return replace(trial, diagram=trial.diagram.replace(prior=prior)), restarted

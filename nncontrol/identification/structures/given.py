@@ -15,7 +15,7 @@ from nncontrol.diagrams.simulation import check_bounded, free_run
 from nncontrol.identification.data import cut
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.scaling import Scaling
-from nncontrol.identification.structures.state_space import Automatic
+from nncontrol.identification.structures.automatic import Automatic
 from nncontrol.identification.structures.structure import (
     Candidate,
     Hidden,

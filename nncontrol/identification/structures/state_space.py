@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from nncontrol.arrays import count
 from nncontrol.blocks.mlp import MLP
-from nncontrol.identification.linear import LinearStart
-from nncontrol.identification.state_space import linear_part, state_space
+from nncontrol.identification.linear import LinearStart, with_integrator
+from nncontrol.identification.state_space import has_direct_term, linear_part, state_space
 from nncontrol.identification.structures.structure import (
     Candidate,
     Hidden,
@@ -28,49 +27,45 @@ def around(
     hidden: Mapping[str, Hidden],
     stiffness: float = 1.0,
     continuous: bool = False,
+    integrator: bool = False,
 ) -> Candidate:
     """The linear model of this order, with silent networks of these widths in the named places."""
-    places = ", ".join(
+
+    def draw(random: np.random.Generator) -> Trial:
+        linear = with_integrator(start.fits[order]) if integrator else start.fits[order]
+        inputs, outputs = linear.diagram.ninputs, linear.diagram.noutputs
+        sizes = {
+            "input_net": (inputs, inputs),
+            "state_net": (order - integrator + inputs, order),
+            "output_net": (outputs, outputs),
+            "readout_net": (order + inputs * start.direct, outputs),
+        }
+        nets = {
+            name: silent_net(*sizes[name], width, random)
+            for name, width in hidden.items()
+            if sizes[name][0]
+        }
+        matrices, pace, dt = (
+            linear_part(linear.diagram),
+            linear.diagram.weights["pace"],
+            linear.batch.dt,
+        )
+        reach = 2 * max(2, np.abs(linear.states_along()).max())
+        if continuous:
+            diagram = state_space(
+                _as_rates(matrices, dt), start.direct, nets, pace / dt, 0, reach
+            ).discretize(dt, 2)
+        else:
+            diagram = state_space(
+                matrices, start.direct, nets, pace, reach=reach, integrator=integrator
+            )
+        return replace(linear, diagram=diagram, stiffness=stiffness)
+
+    parts = [
         f"{name.replace('_', ' ')} {np.ravel(width).tolist()}" for name, width in hidden.items()
-    )
-    label = f"order {order}, {places or 'linear'}" + f", decay x{stiffness:g}" * (stiffness != 1)
-    return Candidate(label, partial(_draw, start, order, hidden, stiffness, continuous))
-
-
-def _draw(
-    start: LinearStart,
-    order: int,
-    hidden: Mapping[str, Hidden],
-    stiffness: float,
-    continuous: bool,
-    random: np.random.Generator,
-) -> Trial:
-    linear = start.fits[order]
-    inputs, outputs = linear.diagram.ninputs, linear.diagram.noutputs
-    sizes = {
-        "input_net": (inputs, inputs),
-        "state_net": (order + inputs, order),
-        "output_net": (outputs, outputs),
-        "readout_net": (order + inputs * start.direct, outputs),
-    }
-    nets = {
-        name: silent_net(*sizes[name], width, random)
-        for name, width in hidden.items()
-        if sizes[name][0]
-    }
-    matrices, pace, dt = (
-        linear_part(linear.diagram),
-        linear.diagram.weights["pace"],
-        linear.batch.dt,
-    )
-    reach = 2 * max(2, np.abs(linear.states_along()).max())
-    if continuous:
-        diagram = state_space(
-            _as_rates(matrices, dt), start.direct, nets, pace / dt, 0, reach
-        ).discretize(dt, 2)
-    else:
-        diagram = state_space(matrices, start.direct, nets, pace, reach=reach)
-    return replace(linear, diagram=diagram, stiffness=stiffness)
+    ]
+    extras = ["integrator"] * integrator + [f"decay x{stiffness:g}"] * (stiffness != 1)
+    return Candidate(", ".join([f"order {order}", *(parts or ["linear"]), *extras]), draw)
 
 
 def _as_rates(model: Matrices, dt: float) -> Matrices:
@@ -87,7 +82,7 @@ def _as_rates(model: Matrices, dt: float) -> Matrices:
     )
 
 
-def _orders(start: LinearStart, fixed: int | None) -> list[int]:
+def orders_near(start: LinearStart, fixed: int | None) -> list[int]:
     """A linear fit spends states on imitating a nonlinearity, or cannot see some. So try around it."""
     if fixed:
         return [fixed]
@@ -132,12 +127,12 @@ class NeuralStateSpace(ModelStructure):
         return [
             around(start, order, layout, stiffness, self.continuous)
             for stiffness in (1, 0.03)
-            for order in _orders(start, self.states)
+            for order in orders_near(start, self.states)
             for layout in layouts
         ]
 
     def larger(self, trial: Trial, random: np.random.Generator) -> Trial | None:
-        return None if self.hidden is not None or self.continuous else _widened(trial, random)
+        return None if self.hidden is not None or self.continuous else widened(trial, random)
 
 
 @dataclass(frozen=True)
@@ -151,7 +146,9 @@ class Hammerstein(ModelStructure):
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         layout = dict.fromkeys(self.places, self.hidden)
-        return [around(start, n, layout, s) for s in (1, 0.03) for n in _orders(start, self.states)]
+        return [
+            around(start, n, layout, s) for s in (1, 0.03) for n in orders_near(start, self.states)
+        ]
 
 
 @dataclass(frozen=True)
@@ -161,35 +158,7 @@ class Wiener(Hammerstein):
     places = ("output_net",)
 
 
-@dataclass(frozen=True)
-class Automatic(ModelStructure):
-    """The default: all of the above that the budget allows, likeliest first."""
-
-    def candidates(self, start: LinearStart) -> list[Candidate]:
-        orders, outputs = _orders(start, None), start.best.diagram.noutputs
-        width, narrow = 6 + 2 * outputs, 3 + outputs
-        general = {"state_net": width, "readout_net": narrow}
-        return [
-            *(around(start, n, general) for n in orders),
-            around(start, start.order, {"input_net": narrow, "output_net": narrow}),
-            *(around(start, n, {"state_net": width}, 0.03) for n in orders),
-            around(start, orders[0], {"state_net": 3}),
-            around(
-                start,
-                orders[-1],
-                {"input_net": narrow, "state_net": width, "output_net": narrow},
-                0.1,
-            ),
-            around(start, orders[0], {"input_net": narrow + 2}, 0.03),
-            around(start, start.order, {"output_net": narrow + 2}, 0.03),
-            around(start, orders[0], general, 0.03),
-        ]
-
-    def larger(self, trial: Trial, random: np.random.Generator) -> Trial | None:
-        return _widened(trial, random)
-
-
-def _widened(trial: Trial, random: np.random.Generator) -> Trial | None:
+def widened(trial: Trial, random: np.random.Generator) -> Trial | None:
     """The same function, with half as many units again in each network."""
     weights, nets = trial.diagram.weights, {}
     for name in dict.fromkeys(key.split(".")[0] for key in weights if "net." in key):
@@ -205,8 +174,10 @@ def _widened(trial: Trial, random: np.random.Generator) -> Trial | None:
         nets[name] = MLP(inputs, outputs, len(values["b1"])).with_weights(
             values | {"b2": weights[f"{name}.b2"]}
         )
-    direct = bool(weights.parameters["D"].trainable.any())
+    direct, integrator = has_direct_term(trial.diagram), not weights.parameters["K"].trainable.all()
     start = linear_part(trial.diagram)._replace(A=weights["A0"])
-    diagram = state_space(start, direct, nets, weights["pace"], reach=float(weights["reach"]))
+    diagram = state_space(
+        start, direct, nets, weights["pace"], reach=float(weights["reach"]), integrator=integrator
+    )
     diagram = diagram.with_weights({key: weights[key] for key in ("K", "sensed")})
     return replace(trial, diagram=diagram, settled=False) if nets else None

@@ -1,0 +1,1 @@
+"""What a diagram does near a point, and in the long run."""

@@ -1,0 +1,39 @@
+"""A plant that is differentiated through its identifier."""
+
+from typing import Any
+
+from nncontrol.blocks.equations import parameters_of, run_inside
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.graph.symbols import elementwise
+
+
+def surrogate(value: Any, stand_in: Any) -> Any:
+    """`value`, with the derivatives of `stand_in`."""
+    return elementwise("surrogate", value, stand_in)
+
+
+class Surrogate(Diagram):
+    """The values of `plant` with the derivatives of `identifier`, as indirect control needs.
+
+    Both are frozen. They take the same inputs and, if they have one, the same state.
+    """
+
+    def __init__(self, plant: Diagram, identifier: Diagram, name: str = "plant") -> None:
+        blocks = {"plant.": plant.frozen(), "identifier.": identifier.frozen()}
+        sizes = [(block.nstates, block.ninputs, block.noutputs) for block in blocks.values()]
+        if sizes[0] != sizes[1]:
+            raise ValueError(
+                f"{plant.name!r} has {sizes[0]} states, inputs and outputs but {identifier.name!r} "
+                f"has {sizes[1]}; put any delays outside the two"
+            )
+
+        def step(x: Any, u: Any, p: Any) -> Any:
+            return tuple(
+                map(surrogate, *(run_inside(block, key, p, x, u) for key, block in blocks.items()))
+            )
+
+        parameters = {
+            k: v for key, block in blocks.items() for k, v in parameters_of(block, key).items()
+        }
+        options: dict[str, Any] = {"inputs": plant.ninputs, "states": plant.nstates, "dt": plant.dt}
+        super().__init__(name, step, parameters=parameters, x0=plant.x0, **options)

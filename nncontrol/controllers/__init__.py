@@ -1,0 +1,1 @@
+"""Controllers: each is one diagram, with its estimator, adaptation and guard."""

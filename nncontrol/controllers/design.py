@@ -1,0 +1,119 @@
+"""From a model to a controller."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import Array, Indices, count, limit_pair
+from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.designs.adaptive import Adaptive
+from nncontrol.controllers.designs.design import Design
+from nncontrol.controllers.known_model import with_ranges
+from nncontrol.controllers.reference import Reference
+from nncontrol.controllers.review import check_model, obstacles
+from nncontrol.controllers.task import Task
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.systems import Block, as_diagram
+from nncontrol.identification.model import Model
+from nncontrol.identification.result import Identification
+from nncontrol.training.threads import single_threaded_algebra
+
+Limits = tuple[ArrayLike, ArrayLike]
+
+
+def design_controller(
+    model: Block,
+    reference_model: Any,
+    limits: Limits | None = None,
+    *,
+    rate_limits: Limits | ArrayLike | None = None,
+    manipulated: Sequence[str | int] | None = None,
+    adapt: bool = True,
+    design: Design | None = None,
+    seed: int = 0,
+) -> Controller:
+    """A controller under which the plant follows the reference model, or comes as close as it can.
+
+    Print the result to read what stands in the way.
+
+    Args:
+        model: From `identify`, or the plant's own equations as a diagram or python-control system.
+        reference_model: A stable python-control system from set point to output. A continuous one
+            is sampled, and a SISO one applies to each output.
+        limits: The lowest and highest input. By default, those of the record.
+        rate_limits: The (down, up) limits on the input's change in one sample, or one size for both.
+        manipulated: The inputs that it moves, by name or position. The rest are measured disturbances.
+        adapt: Whether it goes on learning online.
+        design: `Adaptive()`, the default, `Predictive()`, `PID()`, `InternalModel()`, `NarmaL2()`
+            or `NeuralIndirect()`.
+        seed: Fixes the runs on which it is tuned.
+    """
+    if isinstance(model, Identification):
+        raise TypeError("give design_controller the model: nc.identify(record).model")
+    if design is not None and not isinstance(design, Design):
+        raise TypeError(f"design must be one such as nc.PID() or nc.Predictive(), not {design!r}")
+    plant = as_diagram(model)
+    moved = _manipulated(plant, manipulated)
+    if not isinstance(plant, Model) and (limits is None or len(moved) < plant.ninputs):
+        raise ValueError(
+            "a plant given by its equations needs limits, and all its inputs manipulated"
+        )
+    if limits is None:
+        limits = tuple(plant.experience.inputs[:, moved])  # type: ignore[assignment,attr-defined]
+    bounds = limit_pair(limits, len(moved), "limits")
+    dt = plant.dt or getattr(reference_model, "dt", 0) or (0 if plant.is_continuous else 1)
+    if not dt:
+        raise ValueError(
+            "the plant and the reference model are both continuous; sample one of them"
+        )
+    reference = Reference.of(reference_model, plant.noutputs, float(dt))
+    with single_threaded_algebra():
+        is_scaled = isinstance(plant, Model) and (plant.scalings[1].spread != 1).any()
+        scaled = (
+            plant
+            if isinstance(plant, Model) and is_scaled
+            else with_ranges(plant, float(dt), *bounds)
+        )
+        reference = reference.for_scaled(scaled.scalings[1].spread)
+        task = Task(
+            scaled,
+            reference,
+            bounds,
+            _rates(rate_limits, len(moved)),
+            moved,
+            bool(adapt),
+            count(seed, "seed", 0),
+        )
+        check_model(task)
+        controller = (design or Adaptive()).build(task)
+        controller.notes += obstacles(controller)
+    return controller
+
+
+def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:
+    names = list(model.input_labels)
+    wanted = (
+        range(len(names)) if chosen is None else [chosen] if isinstance(chosen, str) else chosen
+    )
+    found = [names.index(x) if x in names else x for x in wanted]  # type: ignore[arg-type]
+    if not found or len(set(found)) < len(found) or not set(found) <= set(range(len(names))):
+        raise ValueError(
+            f"manipulated is {chosen!r}; choose one or more of the model's inputs, {names}"
+        )
+    return np.array(found, np.int64)
+
+
+def _rates(rates: Any, moves: int) -> tuple[Array, Array]:
+    if rates is None:
+        rates = np.inf
+    is_pair = isinstance(rates, tuple) or (
+        np.ndim(rates) and len(rates) == 2 and np.max(rates[0]) < 0
+    )
+    down, up = limit_pair(rates if is_pair else (np.negative(rates), rates), moves, "rate_limits")
+    if (down >= 0).any() or (up <= 0).any():
+        raise ValueError(
+            f"rate_limits must be (down, up), with down negative and up positive, not {rates!r}"
+        )
+    return down, up

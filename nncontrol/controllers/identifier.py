@@ -1,0 +1,202 @@
+"""The online identifier: one Kalman filter for the model's state, the disturbances and a few weights.
+
+The model receives  u + load + weights @ (regressors - pivot),  and a bias is added to its output.
+The regressors are u itself, whose weight is a change of the actuator's gain, and for small models
+the state, whose weights move the poles. Load and bias are always estimated, and remove any offset.
+
+The weights learn only after the set point has changed. At other times nothing tells them apart
+from the load, so the pivot follows the regressors, their term is zero, and they cannot drift.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nncontrol.blocks.equations import run_inside
+from nncontrol.controllers.law import Memory, Now, Rest
+from nncontrol.controllers.task import Task
+from nncontrol.graph.dual import jacobians
+from nncontrol.graph.symbols import concatenate, lift, substitute, symbol
+from nncontrol.identification.model import delay_line
+from nncontrol.kalman import kalman_update
+
+MOST_STATE_WEIGHTS = 6
+GAIN_RANGE, LARGEST_WEIGHT = (0.3, 3.0), 1.0
+# Bounds, in scaled units, on the disturbances and on their variances.
+LARGEST_DISTURBANCE, LARGEST_VARIANCE = 6.0, 1.0
+# The running mean of the normalised errors forgets at this rate, and is a surprise beyond this size.
+FORGETTING, SURPRISING = 0.3, 3.0
+# The mean square of a prediction error that has lasted too long to be a transient.
+UNACCEPTABLE = 0.02
+
+TUNING = {
+    "state_drift": 1e-3,
+    "load_drift": 1e-2,
+    "bias_drift": 1e-3,
+    "alarm": 1.0,
+    "gain_variance": 0.03,
+    "pole_variance": 1e-3,
+}
+"""First guesses. Drifts are variances per sample, relative to the sensor's."""
+
+
+class Belief(NamedTuple):
+    x: Any
+    load: Any
+    bias: Any
+    weights: Any
+    pivot: Any
+
+
+class Identifier:
+    def __init__(self, task: Task) -> None:
+        assert task.core.prior is not None
+        self.task, self.core = task, task.core
+        n, nu, m = task.core.nstates, task.moves, task.outputs
+        self.moving_poles = n * nu <= MOST_STATE_WEIGHTS
+        self.weight_count = nu + n * nu * self.moving_poles
+        self.ends = np.cumsum([n, nu, m])
+        self.state_covariance = task.core.prior.covariance
+        self.state_spread = np.sqrt(np.diag(self.state_covariance))
+        self.parameters = {f"model.{name}": value for name, value in task.core.weights.items()}
+
+    def belief(self, estimate: Any, pivot: Any) -> Belief:
+        return Belief(*np.split(estimate, self.ends), pivot)  # type: ignore[call-arg]
+
+    def _regressors(self, x: Any, u: Any) -> Any:
+        return np.concatenate([u, x / self.state_spread]) if self.moving_poles else u
+
+    def _learnt(self, weights: Any, change: Any) -> Any:
+        nu = self.task.moves
+        by_state = weights[nu:].reshape(nu, -1) @ change[nu:] if self.moving_poles else 0
+        return weights[:nu] * change[:nu] + by_state
+
+    def _run(self, b: Belief, x: Any, late: Any, p: Any) -> list[Any]:
+        task, u = self.task, late[self.task.manipulated]
+        effective = u + b.load + self._learnt(b.weights, self._regressors(x, u) - b.pivot)
+        return run_inside(self.core, "model.", p, x, task.merged(effective, late[task.measured]))
+
+    def advance(self, b: Belief, x: Any, late: Any, p: Any) -> Any:
+        """The next state under all the model's inputs, as they leave their delay lines."""
+        return self._run(b, x, late, p)[0]
+
+    def output(self, b: Belief, x: Any, late: Any, p: Any) -> Any:
+        return self._run(b, x, late, p)[1] + b.bias
+
+    def _weight_variances(self, p: Any) -> Any:
+        nu = self.task.moves
+        return np.concatenate(
+            [p.gain_variance * np.ones(nu), p.pole_variance * np.ones(self.weight_count - nu)]
+        )
+
+    def at_rest(self, rest: Rest, p: Any) -> Memory:
+        task, n = self.task, self.core.nstates
+        inputs, weights = task.merged(rest.u, rest.measured), np.zeros(self.weight_count)
+        b = Belief(rest.x, rest.balance - rest.u, 0, weights, self._regressors(rest.x, rest.u))
+        bias = rest.y - self.output(b, rest.x, inputs, p)
+        doubts = np.concatenate(
+            [np.zeros(n), np.full(task.moves, 1e-2), np.full(task.outputs, 1e-3), weights]
+        )
+        return {
+            "estimate": np.concatenate([rest.x, b.load, bias, weights]),
+            "covariance": np.diag(doubts)
+            + 1e-2 * np.pad(self.state_covariance, (0, len(doubts) - n)),
+            "pivot": b.pivot,
+            "line": lift(inputs)[np.repeat(np.arange(len(task.lags)), task.lags)],
+            "surprise": np.zeros(task.outputs),
+            "distress": 0.0,
+        }
+
+    def update(self, memory: Memory, now: Now, p: Any) -> tuple[Belief, Memory, Any]:
+        """The belief after this sample's measurement, the new memory, and whether it fell back."""
+        task, n, first_weight = self.task, self.core.nstates, self.ends[-1]
+        line, late = delay_line(memory["line"], task.merged(now.u, memory["measured"]), task.lags)
+        active = now.learning * now.stirred
+        b = self.belief(memory["estimate"], memory["pivot"])
+        here = self._regressors(b.x, late[task.manipulated])
+        pivot = np.where(active, b.pivot, here)
+        before = concatenate(
+            [b.x, b.load + self._learnt(b.weights, pivot - b.pivot), b.bias, b.weights]
+        )
+        covariance = self._gated(memory["covariance"], active, p) + self._drift(
+            memory["surprise"], active, p
+        )
+
+        x, transition = linearised(
+            lambda e: self.advance(at := self.belief(e, pivot), at.x, late, p), before
+        )
+        predicted = concatenate([x, before[n:]])
+        for _ in range(2):
+            covariance = concatenate([transition @ covariance, covariance[n:]]).T
+        y, sensitivity = linearised(
+            lambda e: self.output(at := self.belief(e, pivot), at.x, late, p), predicted
+        )
+        error = now.seen * (y - now.y)
+        change, covariance, spread = kalman_update(
+            covariance, now.seen[:, None] * sensitivity, task.noise**2, error
+        )
+        estimate = predicted + change
+
+        # The guard: weights that leave the believable range are not taken, and weights under which
+        # the errors stay large are given up for the design's.
+        gains, others = np.split(estimate[first_weight:], [task.moves])
+        believable = np.all((gains + 1 > GAIN_RANGE[0]) & (gains + 1 < GAIN_RANGE[1])) & np.all(
+            abs(others) < LARGEST_WEIGHT
+        )
+        distress = np.where(now.stirred, 0, 0.98 * memory["distress"] + 0.02 * np.sum(error**2))
+        fallen_back = (distress > UNACCEPTABLE) & np.any(b.weights != 0) & now.learning
+        weights = np.where(
+            fallen_back, 0, np.where(believable & active, estimate[first_weight:], b.weights)
+        )
+        disturbances = np.clip(estimate[n:first_weight], -LARGEST_DISTURBANCE, LARGEST_DISTURBANCE)
+        estimate = concatenate([estimate[:n], disturbances, weights])
+        surprise = (1 - FORGETTING) * memory["surprise"] + FORGETTING * error / np.sqrt(
+            np.diag(spread)
+        )
+        kept = {"estimate": estimate, "covariance": covariance, "pivot": pivot, "line": line}
+        return (
+            self.belief(estimate, pivot),
+            kept | {"surprise": surprise, "distress": distress},
+            fallen_back,
+        )
+
+    def _gated(self, covariance: Any, active: Any, p: Any) -> Any:
+        """The covariance within its bounds, with the weights cut loose while they do not learn."""
+        n, first_weight = self.core.nstates, self.ends[-1]
+        bounds = np.concatenate(
+            [
+                1e2 * self.state_spread**2,
+                np.full(first_weight - n, LARGEST_VARIANCE),
+                self._weight_variances(p),
+            ]
+        )
+        shrink = np.sqrt(bounds / np.maximum(np.diag(covariance), bounds))
+        kept = np.where(active | (np.arange(len(bounds)) < first_weight), shrink, 0)
+        # Each new stir begins with the weights as uncertain as they were at first.
+        return covariance * np.outer(kept, kept) + np.diag(np.where(kept == 0, bounds, 0))
+
+    def _drift(self, surprise: Any, active: Any, p: Any) -> Any:
+        """Disturbances come in jumps, so their drift is small until the errors show a trend."""
+        task, level = self.task, float(np.mean(self.task.noise**2))
+        trend = np.sum(surprise**2) * (2 - FORGETTING) / FORGETTING
+        alarm = 1 + p.alarm * np.clip(trend - SURPRISING**2 - task.outputs + 1, 0, 100)
+        drifts = [
+            np.zeros(self.core.nstates),
+            p.load_drift * np.ones(task.moves),
+            p.bias_drift * np.ones(task.outputs),
+        ]
+        of_weights = active * 1e-3 * self._weight_variances(p)
+        diagonal = np.concatenate([level * alarm * np.concatenate(drifts), of_weights])
+        of_state = np.pad(level * self.state_covariance, (0, len(diagonal) - self.core.nstates))
+        return np.diag(diagonal) + p.state_drift * of_state
+
+    def shown(self, b: Belief) -> dict[str, Any]:
+        return {"gain": 1 + b.weights[: self.task.moves]}
+
+
+def linearised(function: Any, at: Any) -> tuple[Any, Any]:
+    """A function's value and its Jacobian at a point that is itself computed."""
+    point = symbol(lift(at).size)
+    value = function(point)
+    value, slopes = substitute([value, *jacobians(value, [point])], {point: lift(at)})
+    return value, slopes

@@ -1,0 +1,68 @@
+"""What is checked of a model before a design, and what is said of the result."""
+
+import numpy as np
+
+from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.status import Status
+from nncontrol.controllers.task import Task
+from nncontrol.controllers.tuning import rehearse
+from nncontrol.diagrams.simulation import DivergenceError
+
+
+def check_model(task: Task) -> None:
+    """Refuse a task that no controller could carry out."""
+    model, (low, high) = task.model, task.limits
+    logged = model.experience.inputs[:, task.manipulated]
+    for index, a, b, least, most in zip(task.manipulated, low, high, *logged, strict=True):
+        name = model.input_labels[index]
+        if most - least <= 1e-12 * abs(most):
+            raise ValueError(f"{name} never moved in the record; leave it out of manipulated=")
+        if a >= most or b <= least:
+            raise ValueError(
+                f"the limits of {name}, [{a:g}, {b:g}], lie outside the [{least:g}, {most:g}] of "
+                "the record; give them in the record's units, or log that range"
+            )
+    reach = np.abs(task.step_response(1000)).max(axis=(0, 1, 3))
+    for name, effect in zip(model.output_labels, reach, strict=True):
+        if not effect > 1e-3:
+            raise ValueError(
+                f"in the model, no manipulated input affects {name}; log a richer record"
+            )
+
+
+def obstacles(controller: Controller) -> list[str]:
+    """What keeps the loop from following its reference model, in words."""
+    task, notes = controller.task, []
+    model, spread = task.model, task.model.scalings[1].spread
+    if (error := (model.experience.error_sizes[68] / spread).max()) > 0.3:
+        notes.append(f"the model is poor: its held-out error is {error:.0%} of the output's spread")
+    if task.dead_time:
+        notes.append(f"the dead time of {task.dead_time + 1} samples delays every response")
+    if (zero := task.worst_zero).real > 1:
+        notes.append(f"a zero at {zero.real:.3g} gives an inverse response, which cannot be undone")
+    if np.median(np.abs(task.poles).max(axis=1, initial=0)) > 1.005:
+        notes.append("the plant is unstable: it is lost if the limits are too tight to catch it")
+    if task.moves < task.outputs:
+        notes.append("there are fewer inputs than outputs, so set points are met in least squares")
+    wider = (
+        np.abs(task.scaling(task.manipulated).inward(np.array(task.limits)) - task.usable_range)
+        > 1e-6
+    )
+    if wider.any():
+        notes.append("the limits reach well beyond the record, where the model is only a guess")
+    try:
+        run = rehearse(controller)
+    except DivergenceError:
+        raise ValueError(
+            f"{controller.diagram.name} control cannot hold the model within these limits; "
+            "widen them, slow the reference model, or choose another design"
+        ) from None
+    if (saturated := np.mean(run.status & Status.SATURATED > 0)) > 0.02:
+        notes.append(f"the limits hold the input back {saturated:.0%} of the time on large steps")
+    if (
+        miss := (run.tracking_error / np.maximum(run.target.std(axis=1), 1e-3 * spread)).max()
+    ) > 0.1:
+        notes.append(
+            f"on large steps it misses the reference model by {miss:.0%}; a slower one fits better"
+        )
+    return notes

@@ -1,0 +1,171 @@
+"""A control problem, in the units in which designs work: every signal has a spread of about one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nncontrol.analysis.local import Local, local
+from nncontrol.analysis.trim import OperatingPoint, trim
+from nncontrol.arrays import Array, Indices
+from nncontrol.controllers.reference import Reference
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.identification.data import lags_of
+from nncontrol.identification.model import Model
+from nncontrol.identification.scaling import Scaling
+
+POINTS = 16
+
+
+@dataclass(frozen=True)
+class Task:
+    """`limits` and `rates` are in the user's units, for the inputs that are `manipulated`."""
+
+    model: Model
+    reference: Reference
+    limits: tuple[Array, Array]
+    rates: tuple[Array, Array]
+    manipulated: Indices
+    adapt: bool = True
+    seed: int = 0
+
+    @cached_property
+    def core(self) -> Diagram:
+        """The model's best member. It takes scaled, delayed inputs."""
+        return self.model.members[0].frozen()
+
+    @property
+    def measured(self) -> Indices:
+        return np.setdiff1d(np.arange(self.model.ninputs), self.manipulated)
+
+    @property
+    def moves(self) -> int:
+        return len(self.manipulated)
+
+    @property
+    def outputs(self) -> int:
+        return self.model.noutputs
+
+    @property
+    def lags(self) -> Indices:
+        return lags_of(self.model.delays)
+
+    @property
+    def dead_time(self) -> int:
+        """The lag that all the manipulated inputs share."""
+        return int(self.lags[self.manipulated].min())
+
+    def scaling(self, inputs: Indices) -> Scaling:
+        return Scaling(*(field[inputs] for field in self.model.scalings[0]))
+
+    def merged(self, moved: Any, measured: Any) -> Any:
+        """All the model's inputs, in its order."""
+        return np.concatenate([moved, measured])[
+            np.argsort(np.append(self.manipulated, self.measured))
+        ]
+
+    @cached_property
+    def output_range(self) -> Array:
+        return self.model.scalings[1].inward(self.model.experience.outputs)
+
+    @cached_property
+    def input_range(self) -> Array:
+        """Of all inputs, in the training data."""
+        return self.model.scalings[0].inward(self.model.experience.inputs)
+
+    @cached_property
+    def usable_range(self) -> Array:
+        """Of the manipulated inputs: the limits, but not far beyond the data."""
+        low, high = self.input_range[:, self.manipulated]
+        limits = self.scaling(self.manipulated).inward(np.array(self.limits))
+        return np.clip([1.25 * low - 0.25 * high, 1.25 * high - 0.25 * low], *limits)
+
+    @property
+    def noise(self) -> Array:
+        return np.maximum(self.model.experience.noise / self.model.scalings[1].spread, 1e-3)
+
+    def rest_point(self, y: Array, u: Array | None = None, margin: float = 0.0) -> OperatingPoint:
+        """Where the core rests nearest to `y`, with the measured inputs at their usual values.
+
+        The manipulated ones keep `margin` of their range from its ends or, given `u`, are that.
+        """
+        assert self.core.prior is not None
+        usual, starts = self.input_range.mean(axis=0)[self.measured], self.core.prior.starts
+        low, high = (
+            self.usable_range + margin * np.ptp(self.usable_range, axis=0) * [[1], [-1]]
+            if u is None
+            else (u, u)
+        )
+        low, high = self.merged(low, usual), self.merged(high, usual)
+        middle = (low + high) / 2
+        near = np.argsort(
+            np.nansum(
+                (local(self.core, starts, np.tile(middle, (len(starts), 1))).y - y) ** 2, axis=1
+            )
+        )
+        found = []
+        for start in starts[near[:3]]:
+            found.append(point := trim(self.core, y, start, middle, low, high))
+            if point.drift < 1e-6 and np.nansum(abs(point.y - y)) < 1e-2:
+                break
+        return min(found, key=lambda point: 100 * point.drift + np.nansum(abs(point.y - y)))
+
+    @cached_property
+    def points(self) -> list[OperatingPoint]:
+        """Rest points across the range of the data that the actuator can hold with some to spare."""
+        random, (low, high) = np.random.default_rng(self.seed), self.output_range
+        shares = np.column_stack([random.permutation(np.linspace(0.1, 0.9, POINTS)) for _ in low])
+        found = [self.rest_point(low + share * (high - low), margin=0.12) for share in shares]
+        return sorted(found, key=lambda point: point.drift)[
+            : max(4, sum(p.drift < 1e-4 for p in found))
+        ]
+
+    @cached_property
+    def slopes(self) -> Local:
+        """The core's linearisation at each of `points`, with B and D for the manipulated inputs."""
+        at = local(
+            self.core, np.array([p.x for p in self.points]), np.array([p.u for p in self.points])
+        )
+        return at._replace(B=at.B[..., self.manipulated], D=at.D[..., self.manipulated])
+
+    def step_response(self, samples: int) -> Array:
+        """(points, samples, outputs, moves), from one sample after the dead time."""
+        _, _, A, B, C, D = self.slopes
+        x, rows = B, []
+        for _ in range(samples):
+            rows.append(C @ x + D)
+            x = np.clip(A @ x + B, -1e30, 1e30)
+        return np.stack(rows, axis=1)
+
+    @property
+    def poles(self) -> np.ndarray:
+        return np.linalg.eigvals(self.slopes.A)
+
+    @cached_property
+    def zeros(self) -> list[np.ndarray]:
+        """The finite transmission zeros at each point, for a plant that is square."""
+        from scipy.linalg import eigvals
+
+        if self.moves != self.outputs:
+            return []
+        n, found = self.core.nstates, []
+        for A, B, C, D in zip(*self.slopes[2:], strict=True):
+            # The loop sees y(k+1) = C x(k+1) + D u(k).
+            pencil = np.block([[A, B], [C @ A, C @ B + D]]), np.diag(np.arange(n + self.moves) < n)
+            values = eigvals(*pencil)
+            poles = np.linalg.eigvals(A)
+            found.append(
+                np.array(
+                    [z for z in values if abs(z) < 1e6 and np.abs(poles - z).min(initial=1) > 1e-3]
+                )
+            )
+        return found
+
+    @property
+    def worst_zero(self) -> complex:
+        """The largest zero, at the median point."""
+        largest = sorted((max(zeros, key=abs, default=0) for zeros in self.zeros), key=abs)
+        return complex(largest[len(largest) // 2]) if largest else 0

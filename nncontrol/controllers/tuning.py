@@ -1,0 +1,179 @@
+"""Offline learning: a law's few free numbers are fitted by running it against perturbed models."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nncontrol import display
+from nncontrol.arrays import Array
+from nncontrol.blocks.equations import parameters_of, run_inside
+from nncontrol.controllers.task import Task
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import constant
+from nncontrol.identification.model import delay_line
+from nncontrol.simulation.closed_loop import closed_loop
+from nncontrol.simulation.compiled_loop import Setting, Trace, run_compiled
+from nncontrol.simulation.scenario import Jump, Scenario
+
+if TYPE_CHECKING:
+    from nncontrol.controllers.controller import Controller
+    from nncontrol.simulation.loop_response import LoopResponse
+
+# Each rehearsal: the actuator's gain before and after midway, the share of its input that comes a
+# sample late, and how far the poles are moved.
+REHEARSALS = (
+    (1, 1, 0, 0),
+    (1, 0.7, 0, 0),
+    (1, 0.8, 0, 0.3),
+    (1, 1.25, 0.1, 0.5),
+    (1.2, 0.8, 0, 1),
+    (0.85, 1.45, 0.25, 1),
+)
+STEPS = 12
+# One percent less error is worth this much more movement of the actuator, in percent.
+MOVEMENT_PER_ERROR = 5.0
+FACTORS = (10.0, 3.0, 1.7)
+
+
+def perturbable(task: Task) -> Diagram:
+    """The model's core in the user's units, with a sluggish actuator and movable poles."""
+    core, (inward, outward), lags = task.core, task.model.scalings, task.lags
+    ends = np.cumsum([core.nstates, task.moves])
+
+    def step(state: Any, u: Any, p: Any) -> tuple[Any, Any]:
+        x, last, line = np.split(state, ends)
+        line, late = delay_line(line, inward.inward(u), lags)
+        moved = late[task.manipulated]
+        felt = task.merged(
+            moved + p.lateness * (last - moved) + p.feedback @ x, late[task.measured]
+        )
+        following, y = run_inside(core, "", p, x, felt)
+        return np.concatenate([following, moved, line]), outward.outward(y)
+
+    extra = {"lateness": constant(0), "feedback": constant(np.zeros((task.moves, core.nstates)))}
+    parameters = parameters_of(core, "") | extra
+    return Diagram(
+        "model",
+        step,
+        inputs=core.ninputs,
+        states=int(ends[-1] + lags.sum()),
+        parameters=parameters,
+        dt=task.model.dt,
+    )
+
+
+def _rest_state(task: Task, index: int) -> Array:
+    point = task.points[index]
+    return np.concatenate([point.x, point.u[task.manipulated], np.repeat(point.u, task.lags)])
+
+
+def _hold(task: Task) -> int:
+    return int(np.clip(2 * (task.reference.settling + task.dead_time) + 15, 30, 400))
+
+
+def _set_points(task: Task, visited: Any) -> Array:
+    """Rows of set points that lead to these rest points in turn."""
+    settled = task.model.scalings[1].outward(np.array([task.points[i].y for i in visited]))
+    return np.repeat(settled @ np.linalg.inv(task.reference.gain).T, _hold(task), axis=0)
+
+
+def _usual_measured(task: Task) -> Array:
+    return task.model.experience.inputs.mean(axis=0)[task.measured, None]
+
+
+def rehearse(controller: Controller) -> LoopResponse:
+    task, fresh = controller.task, controller.copy()
+    fresh.reset()
+    r = _set_points(task, np.random.default_rng(0).permutation(len(task.points))[:6])
+    first = np.random.default_rng(0).permutation(len(task.points))[0]
+    scenario = Scenario(measured=_usual_measured(task))
+    return closed_loop(
+        perturbable(task), fresh, r.T, x0=_rest_state(task, first), scenario=scenario
+    )
+
+
+class Rehearsals:
+    """Runs with set-point steps, noise, and an upset midway, on models that are each somewhat wrong."""
+
+    def __init__(self, task: Task) -> None:
+        assert task.core.prior is not None
+        self.task, self.runs = task, []
+        random, plant = np.random.default_rng(task.seed), perturbable(task)
+        moved, spread = task.scaling(task.manipulated), task.model.scalings[1].spread
+        room = np.ptp(task.usable_range, axis=0)
+        for before, after, lateness, shift in REHEARSALS:
+            visited = random.integers(len(task.points), size=STEPS)
+            r, upset = _set_points(task, visited), float(before != after)
+            pivot = moved.outward(task.usable_range.mean(axis=0))
+            load = 0.05 * upset * room * moved.spread * random.choice([-1, 1], task.moves)
+            scenario = Scenario(
+                noise=task.noise * spread,
+                gain=Jump(before, after, 0.46),
+                load=Jump((1 - before) * pivot, (1 - after) * pivot + load, 0.46),
+                output_load=Jump(0, 0.03 * shift * spread, 0.8),
+                measured=_usual_measured(task),
+            )
+            drawn = scenario.drawn(
+                np.arange(len(r), dtype=float),
+                task.moves,
+                task.outputs,
+                len(task.measured),
+                task.seed,
+            )
+            places = np.append(task.manipulated, task.measured)
+            setting = Setting(r, *drawn, 0, places, {}, pivot)
+            feedback = random.normal(size=(task.moves, task.core.nstates)) / np.sqrt(
+                np.diag(task.core.prior.covariance)
+            )
+            size = 0.03 * shift * room[:, None] / np.sqrt(max(task.core.nstates, 1))
+            wrong = plant.with_weights({"lateness": lateness, "feedback": size * feedback})
+            self.runs.append((wrong, _rest_state(task, visited[0]), setting))
+
+    def run(self, controller: Diagram, index: int) -> tuple[Trace, Array]:
+        plant, x0, setting = self.runs[index]
+        return run_compiled(plant, x0, controller, controller.x0, setting)
+
+    def errors(self, trace: Trace) -> Array:
+        target = trace.shown[:, self.task.moves + 1 :][:, : self.task.outputs]
+        errors = (trace.y - target)[_hold(self.task) :] / self.task.model.scalings[1].spread
+        return np.nan_to_num(errors, nan=10).clip(-10, 10)
+
+    def cost(self, controller: Diagram) -> float:
+        """The log of the tracking error and, at its lower price, of the movement."""
+        errors, moves = [], []
+        for index in range(len(self.runs)):
+            trace, _ = self.run(controller, index)
+            errors.append(np.sqrt(np.mean(self.errors(trace) ** 2)))
+            moves.append(np.abs(np.diff(trace.shown[:, : self.task.moves], axis=0)).mean(axis=0))
+        movement = np.mean(moves / self.task.scaling(self.task.manipulated).spread)
+        return float(np.log(np.mean(errors) + 1e-4) + np.log(movement + 1e-4) / MOVEMENT_PER_ERROR)
+
+    def tuned(self, controller: Diagram, bounds: Mapping[str, tuple[float, float]]) -> Diagram:
+        """The best values of the named parameters, by a pattern search over their logarithms.
+
+        Saturation, gates and the guard make the cost too rough for gradients.
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        best = self.cost(controller)
+        with (
+            display.progress_bar(2 * len(FACTORS) * len(bounds), "tuning") as bar,
+            ThreadPoolExecutor(2) as pool,
+        ):
+            for factor in np.repeat(FACTORS, 2):
+                for name, (low, high) in bounds.items():
+                    for _ in range(4):
+                        value = controller.weights[name]
+                        rivals = [
+                            controller.with_weights({name: np.clip(value * f, low, high)})
+                            for f in (factor, 1 / factor)
+                        ]
+                        costs = list(pool.map(self.cost, rivals))
+                        if min(costs) > best - 2e-3:
+                            break
+                        best, controller = min(costs), rivals[int(np.argmin(costs))]
+                    bar.update()
+        return controller

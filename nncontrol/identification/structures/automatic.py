@@ -1,0 +1,44 @@
+"""The default: a mixture of structures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.structures.narx import NARX
+from nncontrol.identification.structures.state_space import around, orders_near, widened
+from nncontrol.identification.structures.structure import Candidate, ModelStructure
+from nncontrol.identification.trial import Trial
+
+
+@dataclass(frozen=True)
+class Automatic(ModelStructure):
+    """As many of these as the budget allows, likeliest first."""
+
+    def candidates(self, start: LinearStart) -> list[Candidate]:
+        orders, outputs = orders_near(start, None), start.best.diagram.noutputs
+        width, narrow = 6 + 2 * outputs, 3 + outputs
+        general = {"state_net": width, "readout_net": narrow}
+        integrators = [
+            n for n in start.fits if start.shooting.integrating and 1 < n <= max(3, start.order)
+        ]
+        regression = NARX(max(2, -(-orders[-1] // outputs)), None, 2 * width).candidates(start)[:1]
+        return [
+            *(around(start, n, {"state_net": width}, 0.03, integrator=True) for n in integrators),
+            *(around(start, n, general) for n in orders),
+            around(start, start.order, {"input_net": narrow, "output_net": narrow}),
+            *(around(start, n, {"state_net": width}, 0.03) for n in orders),
+            around(start, orders[0], {"state_net": 3}),
+            around(
+                start,
+                orders[-1],
+                {"input_net": narrow, "state_net": width, "output_net": narrow},
+                0.1,
+            ),
+            around(start, orders[0], {"input_net": narrow + 2}, 0.03),
+            around(start, start.order, {"output_net": narrow + 2}, 0.03),
+            *(regression if start.shooting.span is None else []),
+        ]
+
+    def larger(self, trial: Trial, random: np.random.Generator) -> Trial | None:
+        return widened(trial, random) if "pace" in trial.diagram.weights else None

@@ -1,0 +1,226 @@
+"""Running a controller against a plant."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import Array, Indices, finite, vector
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.sampling import refined
+from nncontrol.diagrams.simulation import DivergenceError, check_bounded, free_run
+from nncontrol.diagrams.systems import as_diagram
+from nncontrol.records.channels import Names, check_periods
+from nncontrol.records.record import signals
+from nncontrol.simulation.compiled_loop import Setting, Trace, run_compiled
+from nncontrol.simulation.purity import agrees_with_plain_calls, traced_copy
+from nncontrol.simulation.regulator import Regulator
+from nncontrol.simulation.scenario import Scenario, rows_of
+from nncontrol.simulation.stepped_loop import DiagramRig, SystemRig, run_stepped
+
+if TYPE_CHECKING:
+    from nncontrol.simulation.loop_response import LoopResponse
+
+# A run has diverged when its output is this many times as large as anything that went into it.
+RUNAWAY = 1e6
+CHECKED_STEPS = 300
+
+
+def closed_loop(
+    plant: Any,
+    controller: Regulator,
+    reference: ArrayLike,
+    *,
+    x0: ArrayLike | None = None,
+    scenario: Scenario | None = None,
+    seed: int = 0,
+) -> LoopResponse:
+    """Run a copy of the controller against a plant, and return a `control.TimeResponseData`.
+
+    At each sample y is measured, with the last input still held, and then the new one is applied.
+    The loop is compiled unless the plant has randomness or memory of its own, or cannot be traced.
+    A run that diverges raises `DivergenceError`, whose `run` holds what came before.
+
+    Args:
+        plant: A diagram, a model, a python-control system, or an object with `measure()` and
+            `apply(u)`.
+        reference: The set points, of shape (outputs, samples).
+        x0: The plant's initial state.
+        scenario: Noise, loads, faults and changes of the plant.
+        seed: Fixes the noise.
+    """
+    from nncontrol.simulation.loop_response import LoopResponse
+
+    if not isinstance(controller, Regulator):
+        raise TypeError(f"controller must come from nc.design_controller, not be {controller!r}")
+    model, scenario = controller.model, scenario or Scenario()
+    dt, m = float(model.dt or 1), model.noutputs
+    r = signals(
+        finite(reference, "reference"), "reference", m if np.shape(reference)[:1] == (m,) else None
+    )[0]
+    if r.shape[1] not in (1, m):
+        raise ValueError(f"the reference has {r.shape[1]} channels but the controller {m} outputs")
+    time, moves = dt * np.arange(len(r)), len(controller.manipulated)
+    setting = Setting(
+        np.ascontiguousarray(np.broadcast_to(r, (len(r), m))),
+        *scenario.drawn(time, moves, m, len(controller.measured), seed),
+        scenario.dead_time,
+        np.concatenate([controller.manipulated, controller.measured]),
+        {},
+        np.nan_to_num(controller.outputs[:moves]),
+    )
+    with np.errstate(all="ignore"):
+        trace, is_rig = _run(plant, controller, setting, scenario, x0, time)
+    size = np.abs(
+        np.nan_to_num([*trace.y[:1], *setting.r[[np.abs(setting.r).argmax() // m]], np.ones(m)])
+    ).max()
+    try:
+        check_bounded(
+            "the closed loop", np.nan_to_num(trace.y) if is_rig else trace.y, RUNAWAY * size
+        )
+    except DivergenceError as error:
+        kept = Trace(*(rows[: max(error.sample, 1)] for rows in trace))
+        error.run = LoopResponse(controller, setting.r[: len(kept.y)], kept)
+        raise
+    return LoopResponse(controller, setting.r, trace)
+
+
+def _run(
+    plant: Any,
+    controller: Regulator,
+    setting: Setting,
+    scenario: Scenario,
+    x0: ArrayLike | None,
+    time: Array,
+) -> tuple[Trace, bool]:
+    """The run, and whether the plant is an object that measures and applies."""
+    import control
+
+    dt = float(controller.model.dt or 1)
+    if hasattr(plant, "measure") and hasattr(plant, "apply"):
+        if x0 is not None or scenario.parameters:
+            raise ValueError(
+                "x0 and scenario.parameters need a diagram or a system; set them on the object"
+            )
+        return run_stepped(plant, controller.copy(), setting), True
+    if not isinstance(plant, control.NonlinearIOSystem) or isinstance(plant, control.LTI):
+        return _run_diagram(as_diagram(plant), controller, setting, scenario, x0, time), False
+    _check_fit(plant.name, plant.dt, plant.ninputs, plant.noutputs or plant.nstates, controller)
+    start = vector(0 if x0 is None else x0, plant.nstates, "x0")
+    is_plain = not isinstance(plant, control.InterconnectedSystem)
+    if (
+        is_plain
+        and (traced := traced_copy(plant))
+        and set(scenario.parameters) <= set(traced[0].weights)
+    ):
+        diagram, twin = traced
+        trace = _run_diagram(
+            diagram,
+            controller,
+            setting,
+            scenario,
+            np.pad(start, (0, diagram.nstates - len(start))),
+            time,
+        )
+        if agrees_with_plain_calls(diagram, twin, trace, dt):
+            return trace._replace(x=trace.x[:, : len(start)]), False
+    if unknown := set(scenario.parameters) - set(plant.params):
+        raise ValueError(
+            f"the plant has no parameter {sorted(unknown)}; it has {list(plant.params)}"
+        )
+    varied = {name: rows_of(signal, time, 1, name) for name, signal in scenario.parameters.items()}
+    return run_stepped(
+        SystemRig(plant, dt, start, _first_input(setting), varied), controller.copy(), setting
+    ), False
+
+
+def _run_diagram(
+    plant: Diagram,
+    controller: Regulator,
+    setting: Setting,
+    scenario: Scenario,
+    x0: ArrayLike | None,
+    time: Array,
+) -> Trace:
+    model, dt = controller.model, float(controller.model.dt or 1)
+    _check_fit(plant.name, plant.dt, plant.ninputs, plant.noutputs, controller)
+    if unknown := set(scenario.parameters) - set(plant.weights):
+        raise ValueError(
+            f"the plant has no parameter {sorted(unknown)}; it has {list(plant.weights)}"
+        )
+    if set(plant.outputs) == set(model.outputs) and plant.outputs != model.outputs:
+        raise ValueError(f"the plant's outputs are {plant.outputs}; order them as {model.outputs}")
+    start = plant.x0 if x0 is None else vector(x0, plant.nstates, "x0")
+    varied = {
+        k: rows_of(signal, time, plant.weights[k].size, k)
+        for k, signal in scenario.parameters.items()
+    }
+    setting = setting._replace(
+        varied=varied,
+        places=_places(model.inputs, plant.inputs)[setting.places]
+        if model.inputs
+        else setting.places,
+    )
+
+    def run(discrete: Diagram) -> Trace:
+        if controller.is_compiled:
+            return run_compiled(discrete, start, controller.diagram, controller.state, setting)[0]
+        return run_stepped(
+            DiagramRig(discrete, start, _first_input(setting), varied), controller.copy(), setting
+        )
+
+    if not plant.is_continuous:
+        return run(plant)
+    substeps = 2
+    while True:
+        trace = run(plant.discretize(dt, substeps))
+        if (needed := _substeps_along(plant, trace, varied, dt)) <= substeps:
+            return trace
+        substeps = needed
+
+
+def _substeps_along(plant: Diagram, trace: Trace, varied: dict[str, Array], dt: float) -> int:
+    """How finely the steps of this run need to be integrated, as it starts and as it ends."""
+    sane = np.flatnonzero(
+        np.logical_and.accumulate((np.abs(np.hstack([trace.x, trace.v])) < 1e12).all(axis=1))
+    )
+    rows = sane[:: max(1, len(sane) // CHECKED_STEPS)] if len(sane) == len(trace.x) else sane[:3]
+    if not len(rows):
+        return 1
+    spans = rows[:, None] + [0, 1]
+    ends = (
+        [plant.with_weights({k: values[end] for k, values in varied.items()}) for end in (0, -1)]
+        if varied
+        else [plant]
+    )
+
+    def after_one_step(substeps: int) -> Array:
+        runs = (
+            free_run(end.discretize(dt, substeps), trace.v, trace.x[rows], spans) for end in ends
+        )
+        return np.vstack([run.final for run in runs])
+
+    return refined(after_one_step, plant.name, dt)
+
+
+def _places(ours: Names, theirs: Names) -> Indices:
+    """Where the model's inputs are among the plant's: by name if both have the same names."""
+    return np.array(
+        [theirs.index(name) if set(ours) == set(theirs) else i for i, name in enumerate(ours)]
+    )
+
+
+def _first_input(setting: Setting) -> Array:
+    return np.concatenate([setting.held, setting.upsets.measured[0]])[np.argsort(setting.places)]
+
+
+def _check_fit(name: str, dt: Any, inputs: int, outputs: int, controller: Regulator) -> None:
+    model = controller.model
+    check_periods(None if dt is True else dt, model.dt, ("the plant", "the controller"))
+    if (inputs, outputs) != (model.ninputs, model.noutputs):
+        raise ValueError(
+            f"the plant {name!r} has {inputs} inputs and {outputs} outputs, but the controller "
+            f"was designed for {model.ninputs} and {model.noutputs}"
+        )

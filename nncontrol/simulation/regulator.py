@@ -1,0 +1,34 @@
+"""What a closed loop needs of a controller."""
+
+from typing import Protocol, Self, runtime_checkable
+
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import Array, Indices
+from nncontrol.diagrams.diagram import Diagram
+
+
+@runtime_checkable
+class Regulator(Protocol):
+    """`diagram` maps r, y, applied and measured to u, then the status, the reference model's
+    output, and whatever else it shows. If `is_compiled`, that is all that `step` does."""
+
+    diagram: Diagram
+    state: Array
+    outputs: Array
+    manipulated: Indices
+    measured: Indices
+    is_compiled: bool
+
+    @property
+    def model(self) -> Diagram: ...
+
+    def copy(self) -> Self: ...
+
+    def step(
+        self,
+        r: ArrayLike,
+        y: ArrayLike,
+        applied: ArrayLike | None = None,
+        measured: ArrayLike | None = None,
+    ) -> Array: ...
