@@ -51,3 +51,12 @@ from nncontrol.controllers.designs.adaptive import Adaptive
 from nncontrol.controllers.status import Status
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.scenario import Drift, Jump, Scenario
+from nncontrol.controllers.design import controller_problem
+from nncontrol.controllers.designs.internal_model import InternalModel
+from nncontrol.controllers.designs.narma import NarmaL2
+from nncontrol.controllers.designs.neural_indirect import NeuralIndirect
+from nncontrol.controllers.designs.pid import PID
+from nncontrol.controllers.designs.predictive import Predictive
+from nncontrol.simulation.study import study
+from nncontrol.training.comparison import compare
+from nncontrol.records.reading import read

@@ -21,9 +21,11 @@ def figure(rows: int = 1, columns: int = 1, height: float = 2.2, **options: Any)
 
     size = (max(8.5, 3.8 * columns), 0.8 + height * rows)
     options = {"sharex": columns == 1, "figsize": size, "layout": "constrained"} | options
-    # Channel names are the user's text: a dollar sign in one must not start a formula.
-    with plt.rc_context({"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.25}):
-        drawn, axes = plt.subplots(rows, columns, squeeze=False, **options)
+    drawn, axes = plt.subplots(rows, columns, squeeze=False, **options)
+    for each in axes.flat:
+        each.grid(alpha=0.25)
+        # Channel names are the user's text: a dollar sign in one must not start a formula.
+        each.yaxis.label.set_parse_math(False)
     return drawn, axes.ravel()
 
 

@@ -10,6 +10,8 @@ from nncontrol.arrays import Array, Indices, count, limit_pair
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Adaptive
 from nncontrol.controllers.designs.design import Design
+from nncontrol.records.record import Record
+from nncontrol.controllers.designs.neural_indirect import training_problem
 from nncontrol.controllers.known_model import with_ranges
 from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.review import check_model, obstacles
@@ -50,10 +52,36 @@ def design_controller(
             or `NeuralIndirect()`.
         seed: Fixes the runs on which it is tuned.
     """
-    if isinstance(model, Identification):
-        raise TypeError("give design_controller the model: nc.identify(record).model")
     if design is not None and not isinstance(design, Design):
         raise TypeError(f"design must be one such as nc.PID() or nc.Predictive(), not {design!r}")
+    with single_threaded_algebra():
+        task = _task(model, reference_model, limits, rate_limits, manipulated, adapt, seed)
+        controller = (design or Adaptive()).build(task)
+        controller.notes += obstacles(controller)
+    return controller
+
+
+def controller_problem(
+    model: Block, reference_model: Any, limits: Limits | None = None, *, hidden: int = 10, seed: int = 0
+) -> tuple[Diagram, Record]:
+    """An untrained neural controller in a loop with the model, and the record that it should follow.
+
+    Pass both to `compare` or `train` to see what each gradient method makes of it.
+    """
+    return training_problem(_task(model, reference_model, limits, None, None, True, seed), hidden)
+
+
+def _task(
+    model: Block,
+    reference_model: Any,
+    limits: Limits | None,
+    rate_limits: Any,
+    manipulated: Sequence[str | int] | None,
+    adapt: bool,
+    seed: int,
+) -> Task:
+    if isinstance(model, Identification):
+        raise TypeError("give design_controller the model: nc.identify(record).model")
     plant = as_diagram(model)
     moved = _manipulated(plant, manipulated)
     if not isinstance(plant, Model) and (limits is None or len(moved) < plant.ninputs):
@@ -69,27 +97,12 @@ def design_controller(
             "the plant and the reference model are both continuous; sample one of them"
         )
     reference = Reference.of(reference_model, plant.noutputs, float(dt))
-    with single_threaded_algebra():
-        is_scaled = isinstance(plant, Model) and (plant.scalings[1].spread != 1).any()
-        scaled = (
-            plant
-            if isinstance(plant, Model) and is_scaled
-            else with_ranges(plant, float(dt), *bounds)
-        )
-        reference = reference.for_scaled(scaled.scalings[1].spread)
-        task = Task(
-            scaled,
-            reference,
-            bounds,
-            _rates(rate_limits, len(moved)),
-            moved,
-            bool(adapt),
-            count(seed, "seed", 0),
-        )
-        check_model(task)
-        controller = (design or Adaptive()).build(task)
-        controller.notes += obstacles(controller)
-    return controller
+    is_scaled = isinstance(plant, Model) and (plant.scalings[1].spread != 1).any()
+    scaled = plant if isinstance(plant, Model) and is_scaled else with_ranges(plant, float(dt), *bounds)
+    reference = reference.for_scaled(scaled.scalings[1].spread)
+    task = Task(scaled, reference, bounds, _rates(rate_limits, len(moved)), moved, bool(adapt), count(seed, "seed", 0))
+    check_model(task)
+    return task
 
 
 def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:

@@ -15,7 +15,7 @@ import numpy as np
 from nncontrol.blocks.equations import run_inside
 from nncontrol.controllers.law import Memory, Now, Rest
 from nncontrol.controllers.task import Task
-from nncontrol.graph.dual import jacobians
+from nncontrol.graph.dual import linearised
 from nncontrol.graph.symbols import concatenate, lift, substitute, symbol
 from nncontrol.identification.model import delay_line
 from nncontrol.kalman import kalman_update
@@ -194,9 +194,3 @@ class Identifier:
         return {"gain": 1 + b.weights[: self.task.moves]}
 
 
-def linearised(function: Any, at: Any) -> tuple[Any, Any]:
-    """A function's value and its Jacobian at a point that is itself computed."""
-    point = symbol(lift(at).size)
-    value = function(point)
-    value, slopes = substitute([value, *jacobians(value, [point])], {point: lift(at)})
-    return value, slopes

@@ -8,6 +8,9 @@ from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import rehearse
 from nncontrol.diagrams.simulation import DivergenceError
 
+# A tracking error, over the spread of the set points, that a constant input would beat.
+WORSE_THAN_NOTHING = 2.5
+
 
 def check_model(task: Task) -> None:
     """Refuse a task that no controller could carry out."""
@@ -52,17 +55,16 @@ def obstacles(controller: Controller) -> list[str]:
         notes.append("the limits reach well beyond the record, where the model is only a guess")
     try:
         run = rehearse(controller)
+        miss = (run.tracking_error / np.maximum(run.target.std(axis=1), 0.3 * spread)).max()
     except DivergenceError:
+        miss = np.inf
+    if not miss < WORSE_THAN_NOTHING:
         raise ValueError(
             f"{controller.diagram.name} control cannot hold the model within these limits; "
             "widen them, slow the reference model, or choose another design"
-        ) from None
+        )
     if (saturated := np.mean(run.status & Status.SATURATED > 0)) > 0.02:
         notes.append(f"the limits hold the input back {saturated:.0%} of the time on large steps")
-    if (
-        miss := (run.tracking_error / np.maximum(run.target.std(axis=1), 1e-3 * spread)).max()
-    ) > 0.1:
-        notes.append(
-            f"on large steps it misses the reference model by {miss:.0%}; a slower one fits better"
-        )
+    if miss > 0.1:
+        notes.append(f"on large steps it misses the reference model by {miss:.0%}; try a slower one")
     return notes

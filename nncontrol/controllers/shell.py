@@ -115,6 +115,7 @@ class Shell:
             "transient": np.zeros(len(self.task.reference.A)),
             "stir": 0.0,
             "command": self.task.scaling(self.task.manipulated).outward(rest.u),
+            "applied": self.task.scaling(self.task.manipulated).outward(rest.u),
             "measured": rest.measured,
         }
         return own | sensors.at_rest(rest.y) | self.law.at_rest(rest, p)
@@ -205,7 +206,7 @@ class Shell:
             "goal": goal,
             "transient": transient,
             "stir": stir,
-            "command": u,
+            "command": u, "applied": last,
             "measured": now.measured,
         }
         switches = {"started": sound & informed, "start": restart, "start_given": ~sound}

@@ -61,6 +61,10 @@ class Task:
     def scaling(self, inputs: Indices) -> Scaling:
         return Scaling(*(field[inputs] for field in self.model.scalings[0]))
 
+    def transient_ahead(self, transient: Any) -> Any:
+        """The reference model's state when the present input first shows in the output."""
+        return np.linalg.matrix_power(self.reference.A, self.dead_time + 1) @ transient
+
     def merged(self, moved: Any, measured: Any) -> Any:
         """All the model's inputs, in its order."""
         return np.concatenate([moved, measured])[

@@ -70,14 +70,14 @@ def _rest_state(task: Task, index: int) -> Array:
     return np.concatenate([point.x, point.u[task.manipulated], np.repeat(point.u, task.lags)])
 
 
-def _hold(task: Task) -> int:
+def hold_time(task: Task) -> int:
     return int(np.clip(2 * (task.reference.settling + task.dead_time) + 15, 30, 400))
 
 
 def _set_points(task: Task, visited: Any) -> Array:
     """Rows of set points that lead to these rest points in turn."""
     settled = task.model.scalings[1].outward(np.array([task.points[i].y for i in visited]))
-    return np.repeat(settled @ np.linalg.inv(task.reference.gain).T, _hold(task), axis=0)
+    return np.repeat(settled @ np.linalg.inv(task.reference.gain).T, hold_time(task), axis=0)
 
 
 def _usual_measured(task: Task) -> Array:
@@ -138,7 +138,7 @@ class Rehearsals:
 
     def errors(self, trace: Trace) -> Array:
         target = trace.shown[:, self.task.moves + 1 :][:, : self.task.outputs]
-        errors = (trace.y - target)[_hold(self.task) :] / self.task.model.scalings[1].spread
+        errors = (trace.y - target)[hold_time(self.task) :] / self.task.model.scalings[1].spread
         return np.nan_to_num(errors, nan=10).clip(-10, 10)
 
     def cost(self, controller: Diagram) -> float:

@@ -9,7 +9,7 @@ from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import Trajectory, free_run
 from nncontrol.diagrams.structure import Structure
-from nncontrol.graph.dual import jacobians
+from nncontrol.graph.dual import linearised
 from nncontrol.graph.symbols import concatenate, symbol
 from nncontrol.kalman import kalman_update
 
@@ -43,16 +43,15 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
     estimate, covariance, drift = symbol(size), symbol(size, size), symbol(n, n)
     measured, noise = symbol(m), symbol(m)
 
-    _, y = structure.graph(x := estimate[:n], step.u, *step.weights)
+    y, slopes = linearised(lambda x: structure.graph(x, step.u, *step.weights)[1], estimate[:n])
     seen = np.isfinite(measured)
     error = np.where(seen, y - measured, 0)
-    sensitivity = seen[:, None] * jacobians(y, [x])[0]
+    sensitivity = seen[:, None] * slopes
     change, corrected, spread = kalman_update(
         covariance, _padded(sensitivity, 0, size - n), noise, error
     )
     updated = estimate + change
-    following, _ = structure.graph(posterior := updated[:n], step.u, *step.weights)
-    (transition,) = jacobians(following, [posterior])
+    following, transition = linearised(lambda x: structure.graph(x, step.u, *step.weights)[0], updated[:n])
     for _ in range(2):
         corrected = concatenate([transition @ corrected[:n], corrected[n:]]).T
     variance = np.diag(spread)
@@ -63,7 +62,7 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
             "estimate": (estimate, concatenate([following, updated[n:]])),
             "covariance": (covariance, corrected + _padded(drift, size - n, size - n)),
         },
-        written={"y": y, "x": x},
+        written={"y": y, "x": estimate[:n]},
         summed={"surprise": np.sum(error * error / variance + np.log(variance))},
     )
 

@@ -80,6 +80,9 @@ class Engine(ABC):
             parts.append(sweep.gradient(diagram.weights.stored, sweep.remaining))
         return combined(parts)
 
+    def __str__(self) -> str:
+        return type(self).__name__
+
     def reach(self) -> int | None:
         """Through how many steps of the state a gradient passes, if not through all."""
         return None

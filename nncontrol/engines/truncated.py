@@ -8,6 +8,10 @@ import numpy as np
 from nncontrol.arrays import Array, Indices, count
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.engines.engine import Engine, Gradient, Sweep
+from nncontrol.diagrams.structure import Step, Structure
+from nncontrol.engines.forward import Recursion
+from nncontrol.graph.dual import jacobians
+from nncontrol.graph.symbols import concatenate, symbol
 from nncontrol.engines.losses import Cost
 from nncontrol.engines.tape import tape_loops
 
@@ -39,6 +43,20 @@ class TruncatedBPTT(Engine):
 
     def reach(self) -> int:
         return self.depth - 1
+
+    def recursion(self, structure: Structure, step: Step) -> Recursion:
+        """BPTT(depth, 1) inside a controller, where there is no tape: sensitivities are kept by age."""
+        a, *b = jacobians(step.following, [step.x, *step.trained])
+        c, *d = jacobians(step.y, [step.x, *step.trained])
+        newest = concatenate(b, axis=1)
+        by_age = [symbol(*newest.shape) for _ in range(self.depth - 1)]
+        following = [newest, *(a @ s for s in by_age)][: len(by_age)]
+        rows = concatenate(d, axis=1) + c @ sum(by_age, 0 * newest)
+        blocks = np.split(rows, np.cumsum([w.size for w in step.trained]), axis=1)[:-1]
+        return Recursion(by_age, [np.zeros(s.shape) for s in by_age], following, [*blocks, 0 * c])
+
+    def __str__(self) -> str:
+        return f"TruncatedBPTT({self.depth}, {self.stride})"
 
 
 class WindowSweep(Sweep):

@@ -4,7 +4,7 @@ Adjoints carry a leading axis of seeds. One seed gives a gradient, and an identi
 gives a whole Jacobian, so each primitive needs a single rule.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from nncontrol.graph.symbols import (
     lift,
     ordered,
     split,
+    substitute,
+    symbol,
     zeros,
 )
 
@@ -36,11 +38,21 @@ def jacobians(output: Symbol, inputs: Sequence[Symbol]) -> list[Symbol]:
     return [rows.reshape(output.size, x.size) for rows, x in zip(stacked, inputs, strict=True)]
 
 
+def linearised(function: Callable[[Symbol], Symbol], at: Any) -> tuple[Any, Any]:
+    """A function's value and its Jacobian at a point that is itself computed."""
+    point = symbol(lift(at).size)
+    value = function(point)
+    value, slopes = substitute([value, *jacobians(value, [point])], {point: lift(at)})
+    return value, slopes
+
+
 def _pull_back(
     outputs: Sequence[Symbol], seeds: Sequence[Symbol], inputs: Sequence[Symbol]
 ) -> list[Symbol]:
-    order = ordered(outputs, stop=inputs)
-    leaves, active = set(inputs), downstream(inputs, order)
+    # A slice of a slice refers to the original, so paths through a computed symbol can be lost.
+    assert all(x.op == "input" for x in inputs), "use linearised() at a computed point"
+    order = ordered(outputs)
+    active = downstream(inputs, order)
     risky = downstream(
         (x for x in order if x.op in OPERATIONS and OPERATIONS[x.op].singular), order
     )
@@ -52,7 +64,7 @@ def _pull_back(
     for output, seed in zip(outputs, seeds, strict=True):
         receive(output, seed)
     for x in reversed(order):
-        if x in adjoints and x in active and x not in leaves and not is_constant(adjoints[x], 0):
+        if x in adjoints and x in active and x.operands and not is_constant(adjoints[x], 0):
             for operand, share in _shares(x, adjoints[x], active, x in risky):
                 receive(operand, share)
     return [adjoints.get(x, zeros(len(seeds[0]), *x.shape)) for x in inputs]

@@ -8,7 +8,7 @@ from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.batch import Batch
 
 FOLDS = 4
-BLOCKS_PER_FOLD = 4
+BLOCKS_PER_FOLD = 2
 
 
 def joined(pieces: Iterable[tuple[Array, Array]], dt: float) -> Batch:

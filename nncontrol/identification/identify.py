@@ -13,7 +13,8 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.assembly import Assembler
 from nncontrol.identification.data import excerpt, lags_of, shifted
-from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.linear import LinearStart, kept_stable
+from nncontrol.identification.uncertainty import with_prior
 from nncontrol.identification.survey import survey
 from nncontrol.identification.result import Attempt, Identification
 from nncontrol.identification.scaling import Scaling
@@ -88,7 +89,7 @@ def identify(
         searched = excerpt(data, SEARCHED_SAMPLES)
         start = survey(searched, family.states, delays, workers, 0.2 * budget)
         long, automatic = searched is not data, isinstance(family, Automatic)
-        search = Search(workers, method, random, (0.4 if long else 0.9) * budget)
+        search = Search(workers, method, random, (0.4 if long else 0.9) * budget, fading=not start.best.remembers)
         entries = search.enter(family.candidates(start if family.black_box else start.on(raw)))
         plain = replace(search, method=Method(), log={})
         baseline = _baseline(start, len(entries[0].trials), plain)
@@ -99,7 +100,7 @@ def identify(
                 raise
             notes.append("the search was interrupted, and this is its best model so far")
             budget = 0
-        chosen = search.committee(3 if automatic and not long else 1)
+        chosen = search.committee(4 if automatic and not long else 1)
 
         whole = shifted(data, lags_of(start.delays))
         if start.shooting.unstable:
@@ -109,9 +110,11 @@ def identify(
             )
         assembler = Assembler(raw, family.ports(first), start, scalings)
         ((linear, linear_score),) = plain.finish([start.best], whole, 0.1 * budget)
+        if not start.shooting.unstable and (held := kept_stable(linear)) is not linear:
+            linear, linear_score = with_prior(held)
         model, members = assembler.model([linear], baseline.errors), [linear]
         errors, finished = _mean_errors(chosen), []
-        if not automatic or score(errors) < MARGIN * baseline.error:
+        if not automatic or _clearly_better(errors, baseline.errors, search.rank(chosen[0]) / chosen[0].error):
             trials = _members(chosen, automatic and not long and not start.shooting.span)
             finished = search.finish(
                 trials,
@@ -156,6 +159,15 @@ def _checked(delay: ArrayLike, inputs: int) -> Indices:
 def _baseline(start: LinearStart, folds: int, search: Search) -> Entry:
     trials = [replace(start.best, fold=fold) for fold in range(folds)]
     return search.advance([Entry(around(start, start.order, {}).label, trials)], 0.03, 20)[0]
+
+
+def _clearly_better(errors: Array, linear: Array, handicap: float) -> bool:
+    """Whether the held-out gain is larger than its scatter from one stretch to the next."""
+    held = np.isfinite(errors).any(axis=1)
+    parts = zip(np.array_split(errors[held], 8), np.array_split(linear[held], 8), strict=True)
+    gains = np.log([score(theirs) / score(ours) for ours, theirs in parts])
+    ratio = handicap * score(errors) / score(linear)
+    return bool(ratio < 0.7 or (ratio < MARGIN and gains.mean() > 1.5 * gains.std() / np.sqrt(7)))
 
 
 def _mean_errors(entries: Sequence[Entry]) -> Array:

@@ -105,7 +105,7 @@ def search_orders(
 
     def improved(trials: list[Trial], iterations: int) -> list[Trial]:
         trials = workers.improve(trials, iterations, METHOD)
-        return sorted(trials if shooting.unstable else map(_stable, trials), key=lambda t: t.error)
+        return sorted(trials if shooting.unstable else map(kept_stable, trials), key=lambda t: t.error)
 
     best = 1
     orders = [*range(1, min(fixed, 4)), fixed] if fixed else [n for n in ORDERS if n <= highest]
@@ -127,7 +127,8 @@ def is_better(larger: Trial, smaller: Trial) -> bool:
     """Whether more states pay for themselves, as BIC counts, in two errors at once.
 
     The free-run error alone rewards a slow mode that only traces the record's drift. Such a mode
-    does nothing for the part of the error that its own past cannot predict.
+    is far slower than the others, and does nothing for the part of the error that its own past
+    cannot predict. It has to gain much more.
     """
     diagram, samples = larger.diagram, np.isfinite(larger.batch.y).sum()
     states = diagram.nstates - smaller.diagram.nstates
@@ -144,10 +145,12 @@ def is_better(larger: Trial, smaller: Trial) -> bool:
         np.log(size(smaller) / size(larger))
         for size in (lambda t: t.error, lambda t: innovation_size(t.errors))
     ]
-    return bool(gains[0] > free_run and (gains[1] > charge(samples) or gains[0] > 0.5 + free_run))
+    slowest = [-1 / np.log(np.clip(linear_part(t.diagram).radius, 1e-9, 1 - 1e-9)) for t in (smaller, larger)]
+    suspect = slowest[1] > max(3 * slowest[0], np.diff(larger.batch.spans).max() / 10)
+    return bool(gains[0] > free_run + (0 if gains[1] > charge(samples) and not suspect else 0.5))
 
 
-def _stable(trial: Trial) -> Trial:
+def kept_stable(trial: Trial) -> Trial:
     """A fit whose poles have crept out of the unit circle, with them reflected and held inside."""
     model = linear_part(trial.diagram)
     if model.radius < 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 
 # Each round's share of the budget, the share of its entrants that go on, and its most iterations.
 ROUNDS = ((0.35, 0.5, 25), (0.3, 0.5, 80), (0.15, 1.0, 200))
-MOST_MEMBERS = 8
+MOST_MEMBERS = 12
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,13 @@ class Entry:
             errors[trial.held_out] = trial.errors[trial.held_out]
         return errors
 
-    @property
+    @cached_property
     def error(self) -> float:
         return score(self.errors)
+
+    @cached_property
+    def remembers(self) -> bool:
+        return any(trial.remembers for trial in self.trials)
 
 
 @dataclass
@@ -50,6 +54,14 @@ class Search:
     random: np.random.Generator
     budget: float
     log: dict[str, Entry] = field(default_factory=dict)
+    fading: bool = False
+
+    def rank(self, entry: Entry) -> float:
+        """A spare state can run as a clock and replay the record's drift, even across the gaps.
+
+        So if the linear model forgets its start, one that does not has to be twice as good.
+        """
+        return entry.error * (2 if self.fading and entry.remembers else 1)
 
     def enter(self, candidates: list[Candidate]) -> list[Entry]:
         """As many candidates and folds as the first round can give a fair trial."""
@@ -74,7 +86,7 @@ class Search:
         better = iter(self.workers.improve(trials, iterations, self.method))
         entries = [Entry(entry.label, [next(better) for _ in entry.trials]) for entry in entries]
         self.log.update({entry.label: entry for entry in entries})
-        return sorted(entries, key=lambda entry: entry.error)
+        return sorted(entries, key=self.rank)
 
     def tournament(self, entries: list[Entry], structure: ModelStructure) -> None:
         for share, kept, most in ROUNDS:
@@ -91,8 +103,8 @@ class Search:
 
     def committee(self, most: int) -> list[Entry]:
         """The best entry, joined by others while the mean of their runs does clearly better."""
-        entries = sorted(self.log.values(), key=lambda entry: entry.error)
-        chosen = entries[:1]
+        entries = sorted(self.log.values(), key=self.rank)
+        chosen, entries = entries[:1], [e for e in entries if self.rank(e) < 1.5 * self.rank(entries[0])]
         errors = {entry.label: entry.errors for entry in entries}
 
         def together(other: Entry | None = None) -> float:
@@ -103,7 +115,7 @@ class Search:
         while len(chosen) < most and (
             others := [e for e in entries if all(e is not c for c in chosen)]
         ):
-            if together(best := min(others, key=together)) > 0.99 * together():
+            if together(best := min(others, key=together)) > 0.998 * together():
                 break
             chosen.append(best)
         return chosen

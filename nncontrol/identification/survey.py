@@ -17,6 +17,7 @@ from nncontrol.identification.linear import (
     search_orders,
     subspaces_of,
 )
+from nncontrol.identification.residuals import innovation_size
 from nncontrol.identification.state_space import linear_part
 from nncontrol.identification.structures.state_space import around
 from nncontrol.identification.trial import Trial
@@ -50,13 +51,12 @@ def _refined_delays(
     skip, outputs = int(guess.max()) + 2, batch.y.shape[1]
 
     def charged(trial: Trial, delays: Indices) -> float:
-        # A direct effect has to earn its place clearly, since most plants have none.
+        # Dead time and a direct effect have to earn their place clearly: most plants have neither.
         size = (
             0.02 * trial.diagram.nstates / outputs
-            + 0.003 * delays.mean()
-            + 0.04 * (delays == 0).any()
+            + 0.005 * delays.mean() + 0.04 * (delays != 1).mean()
         )
-        return float(np.log(trial.error) + size)
+        return float(np.log(trial.error * innovation_size(trial.errors)) / 2 + size)
 
     def fitted(start: LinearStart, order: int) -> Trial:
         trial = around(start, order, {"state_net": 4, "readout_net": 2}).draw(
@@ -122,8 +122,7 @@ def _shooting(batch: Batch) -> Shooting:
     orders = range(1, min(len(subspace.state), 3 * batch.y.shape[1] + 1, 8) + 1)
     models = [subspace.model(order, False) for order in orders]
     stable = [
-        linear_trial(model.stabilised(), False, batch).improved(12, METHOD) for model in models[:2]
-    ]
+        linear_trial(model.stabilised(), False, batch).improved(20, METHOD) for model in models[:2]]
     if any(np.log(max(model.radius, 1)) * longest > 5 for model in models):
         spans = cut(batch, SHORT_SPAN).spans[:60]
         short = Batch(batch.u[: spans[-1, 1]], batch.y[: spans[-1, 1]], spans, batch.dt)
@@ -134,9 +133,7 @@ def _shooting(batch: Batch) -> Shooting:
         hopeless = min(trial.error for trial in stable) > max(0.15, 4 * fit.error)
         if hopeless and growth * longest > 8 and growth * SHORT_SPAN > 0.15:
             return Shooting(int(np.clip(3 / growth, 12, longest)), unstable=True)
-    slowest = [
-        np.abs(np.linalg.eigvals(linear_part(trial.diagram).A) - 1).min() for trial in stable
-    ]
-    if max(slowest) * longest < 3 and longest > 200:
+    # One state cannot follow both the plant and a drift, so its pole is the plant's.
+    if abs(linear_part(stable[0].diagram).A.item() - 1) * longest < 3 and longest > 200:
         return Shooting(max(100, batch.samples // SPANS_OF_AN_INTEGRATOR))
     return Shooting()

@@ -24,6 +24,7 @@ from nncontrol.training.problem import Problem
 # Errors are relative to each output's spread. Below this, more accuracy is not worth any time.
 NEGLIGIBLE = 1e-5
 ITERATIONS_PER_STAGE = 20
+FIRST_DECAY = 0.01
 
 
 class Method(NamedTuple):
@@ -49,6 +50,7 @@ class Trial:
     batch: Batch
     fold: int | None = None
     stiffness: float = 1.0
+    trained: bool = False
     settled: bool = False
     y: Array = field(init=False)
 
@@ -80,6 +82,14 @@ class Trial:
         per_sample = 3e-11 * m * p * p + 1.2e-10 * n * n * p + 6e-10 * (n + 3 * m) * p + 1e-7
         return 8e-4 + 2e-4 * spans + self.batch.samples * per_sample + 3e-11 * p**3
 
+    @property
+    def remembers(self) -> bool:
+        """Whether, late in its runs, it still matters what state they began in."""
+        x, spans = self.states_along(), self.batch.spans
+        late = np.concatenate([np.arange(b - a) > (b - a) / 4 for a, b in spans])
+        others = (replace(self, states=x[(spans @ [1 - share, share]).astype(int)]) for share in (0.3, 0.6))
+        return any(score((other.errors - self.errors)[late]) > 0.3 * score(self.errors) for other in others)
+
     def states_along(self) -> Array:
         return free_run(self.diagram, self.batch.u, self.states, self.batch.spans, True).x
 
@@ -97,6 +107,9 @@ class Trial:
         # Between equal weights and maximum likelihood: the slope of the sum of the RMS errors.
         emphasis = np.sqrt(variances.mean() / variances)
         noise = (emphasis * variances).mean() * correlation_time(errors * np.sqrt(emphasis))
+        if not self.trained:
+            # Any stronger, and a network that is still silent is driven to zero before it can learn.
+            noise = min(noise, FIRST_DECAY * np.isfinite(errors).sum() * variances.mean())
         batch = self.batch._replace(y=np.where(np.isnan(errors), np.nan, self.batch.y))
         weights = emphasis / np.nanvar(self.batch.y, axis=0).clip(1e-300)
         problem = Problem.on(self.diagram, batch, method.engine, output_weights=weights)
@@ -116,7 +129,7 @@ class Trial:
             found = objective.at(history.best)
             before, latest = (
                 latest,
-                replace(latest, diagram=found.diagram, states=np.array(found.states)),
+                replace(latest, diagram=found.diagram, states=np.array(found.states), trained=True),
             )
             iterations -= max(len(history.losses) - 1, 5)
             idle = 0 if latest.error < 0.995 * best.error else idle + 1

@@ -18,7 +18,8 @@ import numpy as np
 
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design
-from nncontrol.controllers.identifier import TUNING, Belief, Identifier, linearised
+from nncontrol.controllers.identifier import TUNING, Belief, Identifier
+from nncontrol.graph.dual import linearised
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.shell import Shell
 from nncontrol.controllers.task import Task
@@ -135,10 +136,10 @@ class AdaptiveLaw(Law):
         return self.identifier.at_rest(rest, p) | {"cost_to_go": p.first_cost_to_go}
 
     def decide(self, memory: Memory, now: Now, p: Any) -> Decision:
-        task, reference, cost_to_go = self.task, self.task.reference, memory["cost_to_go"]
+        task, cost_to_go = self.task, memory["cost_to_go"]
         belief, remembered, fallen_back = self.identifier.update(memory, now, p)
         ahead = Ahead(self.identifier, belief, remembered["line"], now, p)
-        transient = np.linalg.matrix_power(reference.A, task.dead_time + 1) @ now.transient
+        transient = task.transient_ahead(now.transient)
 
         def outcome(u: Any) -> Any:
             """After one step under u: how the state would go on, the error, and the target's state."""

@@ -59,7 +59,7 @@ def around(
             diagram = state_space(
                 matrices, start.direct, nets, pace, reach=reach, integrator=integrator
             )
-        return replace(linear, diagram=diagram, stiffness=stiffness)
+        return replace(linear, diagram=diagram, stiffness=stiffness, trained=False)
 
     parts = [
         f"{name.replace('_', ' ')} {np.ravel(width).tolist()}" for name, width in hidden.items()

@@ -1,0 +1,47 @@
+"""In each of Narendra's four configurations, training recovers the hidden nonlinearities.
+
+With two networks the data fix each only up to a scale and a shift that the other undoes. So the
+first is aligned with the truth before the two are drawn.
+"""
+
+import control as ct
+import matplotlib.pyplot as plt
+import numpy as np
+
+import nncontrol as nc
+
+known = ct.tf([0.3, 0.1], [1, -0.7, 0.2], 1)
+actuator = nc.Static(lambda u: np.tanh(2 * u) + 0.2 * u**2)
+sensor = nc.Static(lambda v: v / np.sqrt(1 + v**2) + 0.2 * np.sin(2 * v))
+u = nc.random_steps(1500, (-1.5, 1.5), hold=(1, 8))
+
+_, axes = plt.subplots(2, 4, figsize=(13, 5.5), layout="constrained")
+errors = []
+for number, (top, bottom) in enumerate(axes.T, 1):
+    wire, two = getattr(nc, f"configuration{number}"), number % 2 == 0
+    first = sensor if number == 3 else actuator
+    plant = wire(first, known, *[sensor] * two)
+    nets = [nc.MLP(1, 1, [10], seed=seed) for seed in (0, 1)]
+    record = nc.Record(u, plant(u))
+    model = nc.train(wire(nets[0], known, *nets[1:] * two), record, iterations=300, fit_initial_states=True).model
+
+    v = np.linspace(-1.5, 1.5, 100)
+    learnt = model.blocks["net"](v)
+    scale, shift = np.polyfit(first(v), learnt, 1) if two else (1, 0)
+    curves = [(top, v, first(v), (learnt - shift) / scale, "net")]
+    if number == 2:
+        z = np.linspace(-0.5, 1.3, 100)
+        curves.append((bottom, z, sensor(z), model.blocks["output_net"](scale * z + shift * known.dcgain()), "output_net"))
+    elif number == 4:
+        z = np.linspace(-1, 2, 100)
+        curves.append((bottom, z, sensor(z), model.blocks["output_net"](scale * z + shift), "output_net"))
+    else:
+        bottom.axis("off")
+    for axis, x, truth, found, name in curves:
+        axis.plot(x, truth, "0.7", linewidth=5, label="truth")
+        axis.plot(x, found, label="learnt")
+        axis.set_title(f"configuration {number}: {name}")
+        errors.append(abs(found - truth).max())
+        print(f"configuration {number}, {name}: largest error {errors[-1]:.1e}")
+axes[0, 0].legend()
+plt.show()
