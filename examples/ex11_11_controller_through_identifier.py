@@ -34,11 +34,16 @@ _, axes = plt.subplots(2, sharex=True, figsize=(9, 5), layout="constrained")
 scores = {}
 print("controller reads  forward pass  nominal  offset 0.05")
 for reads in (["r", "y", "y1"], ["r", "r1", "r2"]):
-    for forward, step in (("plant", nc.Surrogate(plant, identifier)), ("identifier", identifier.frozen())):
+    for forward, step in (
+        ("plant", nc.Surrogate(plant, identifier)),
+        ("identifier", identifier.frozen()),
+    ):
         untrained = loop(step, nc.MLP(3, 1, [10], output_gain=0.1), reads)
         controller = nc.train(untrained, task, iterations=100).model.blocks["controller"]
         runs = [loop(plant, controller, reads)([r, offset + 0 * r])[0] for offset in (0, 0.05)]
-        nominal, upset = scores[reads[1], forward] = [np.sqrt(np.mean((run - r)[100:] ** 2)) for run in runs]
+        nominal, upset = scores[reads[1], forward] = [
+            np.sqrt(np.mean((run - r)[100:] ** 2)) for run in runs
+        ]
         print(f"{', '.join(reads):18}{forward:14}{nominal:<9.4f}{upset:.4f}")
         if forward == "plant":
             for axis, run in zip(axes, runs, strict=True):

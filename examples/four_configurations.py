@@ -10,7 +10,7 @@ import numpy as np
 
 import nncontrol as nc
 
-known = ct.tf([0.3, 0.1], [1, -0.7, 0.2], 1)
+known = ct.tf([0.2, 0.05], [1, -0.7, 0.2], 1)
 actuator = nc.Static(lambda u: np.tanh(2 * u) + 0.2 * u**2)
 sensor = nc.Static(lambda v: v / np.sqrt(1 + v**2) + 0.2 * np.sin(2 * v))
 u = nc.random_steps(1500, (-1.5, 1.5), hold=(1, 8))
@@ -21,20 +21,33 @@ for number, (top, bottom) in enumerate(axes.T, 1):
     wire, two = getattr(nc, f"configuration{number}"), number % 2 == 0
     first = sensor if number == 3 else actuator
     plant = wire(first, known, *[sensor] * two)
-    nets = [nc.MLP(1, 1, [10], seed=seed) for seed in (0, 1)]
     record = nc.Record(u, plant(u))
-    model = nc.train(wire(nets[0], known, *nets[1:] * two), record, iterations=300, fit_initial_states=True).model
+    # A network that starts with the wrong sign cannot always turn round, so try several.
+    starts = ([nc.MLP(1, 1, [10], seed=seed + i) for i in (0, 1)] for seed in range(0, 16, 2))
+    fits = (nc.train(wire(a, known, *[b] * two), record, iterations=30) for a, b in starts)
+    best = min(fits, key=lambda fit: fit.loss).model
+    model = nc.train(best, record, iterations=300, fit_initial_states=True).model
 
     v = np.linspace(-1.5, 1.5, 100)
     learnt = model.blocks["net"](v)
     scale, shift = np.polyfit(first(v), learnt, 1) if two else (1, 0)
     curves = [(top, v, first(v), (learnt - shift) / scale, "net")]
     if number == 2:
-        z = np.linspace(-0.5, 1.3, 100)
-        curves.append((bottom, z, sensor(z), model.blocks["output_net"](scale * z + shift * known.dcgain()), "output_net"))
+        z = np.linspace(-0.35, 0.7, 100)
+        curves.append(
+            (
+                bottom,
+                z,
+                sensor(z),
+                model.blocks["output_net"](scale * z + shift * known.dcgain()),
+                "output_net",
+            )
+        )
     elif number == 4:
-        z = np.linspace(-1, 2, 100)
-        curves.append((bottom, z, sensor(z), model.blocks["output_net"](scale * z + shift), "output_net"))
+        z = np.linspace(-1, 1.7, 100)
+        curves.append(
+            (bottom, z, sensor(z), model.blocks["output_net"](scale * z + shift), "output_net")
+        )
     else:
         bottom.axis("off")
     for axis, x, truth, found, name in curves:

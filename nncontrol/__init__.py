@@ -4,6 +4,16 @@ from nncontrol.blocks.delays import Delay, TapLine
 from nncontrol.blocks.equations import Continuous, Discrete, Static
 from nncontrol.blocks.mlp import MLP
 from nncontrol.blocks.static import Gain, Saturation
+from nncontrol.blocks.surrogate import Surrogate
+from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.design import controller_problem, design_controller
+from nncontrol.controllers.designs.adaptive import Adaptive
+from nncontrol.controllers.designs.internal_model import InternalModel
+from nncontrol.controllers.designs.narma import NarmaL2
+from nncontrol.controllers.designs.neural_indirect import NeuralIndirect
+from nncontrol.controllers.designs.pid import PID
+from nncontrol.controllers.designs.predictive import Predictive
+from nncontrol.controllers.status import Status
 from nncontrol.diagrams.configurations import (
     configuration1,
     configuration2,
@@ -13,6 +23,7 @@ from nncontrol.diagrams.configurations import (
 from nncontrol.diagrams.connections import Sum, connect, feedback, parallel, series
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
+from nncontrol.diagrams.prediction import series_parallel
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.systems import as_diagram
 from nncontrol.engines.bptt import BPTT
@@ -23,15 +34,6 @@ from nncontrol.engines.rtrl import RTRL
 from nncontrol.engines.static import StaticBackprop
 from nncontrol.engines.truncated import TruncatedBPTT
 from nncontrol.graph.symbols import TraceError
-from nncontrol.records.excitation import chirp, filtered_noise, multisine, prbs, random_steps
-from nncontrol.records.record import Record
-from nncontrol.training.derivatives import gradient, jacobian
-from nncontrol.training.optimizers.descent import Adam, GradientDescent
-from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
-from nncontrol.training.optimizers.lbfgs import LBFGS
-from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
-from nncontrol.training.train import train
-from nncontrol.diagrams.prediction import series_parallel
 from nncontrol.identification.identify import identify
 from nncontrol.identification.model import Model
 from nncontrol.identification.structures.given import GreyBox
@@ -44,19 +46,91 @@ from nncontrol.identification.structures.state_space import (
 )
 from nncontrol.identification.structures.wiener_hammerstein import WienerHammerstein
 from nncontrol.identification.validation import validate
-from nncontrol.blocks.surrogate import Surrogate
-from nncontrol.controllers.controller import Controller
-from nncontrol.controllers.design import design_controller
-from nncontrol.controllers.designs.adaptive import Adaptive
-from nncontrol.controllers.status import Status
+from nncontrol.records.excitation import chirp, filtered_noise, multisine, prbs, random_steps
+from nncontrol.records.reading import read
+from nncontrol.records.record import Record
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.scenario import Drift, Jump, Scenario
-from nncontrol.controllers.design import controller_problem
-from nncontrol.controllers.designs.internal_model import InternalModel
-from nncontrol.controllers.designs.narma import NarmaL2
-from nncontrol.controllers.designs.neural_indirect import NeuralIndirect
-from nncontrol.controllers.designs.pid import PID
-from nncontrol.controllers.designs.predictive import Predictive
 from nncontrol.simulation.study import study
 from nncontrol.training.comparison import compare
-from nncontrol.records.reading import read
+from nncontrol.training.derivatives import gradient, jacobian
+from nncontrol.training.optimizers.descent import Adam, GradientDescent
+from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
+from nncontrol.training.optimizers.lbfgs import LBFGS
+from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
+from nncontrol.training.train import train
+
+__all__ = [
+    "BPTT",
+    "LBFGS",
+    "MLP",
+    "NARX",
+    "PID",
+    "RTRL",
+    "Adam",
+    "Adaptive",
+    "Continuous",
+    "Controller",
+    "Delay",
+    "Diagram",
+    "Discrete",
+    "DivergenceError",
+    "Drift",
+    "DynamicBackprop",
+    "ExtendedKalman",
+    "FixedPoint",
+    "Gain",
+    "GradientDescent",
+    "GreyBox",
+    "Hammerstein",
+    "Huber",
+    "InternalModel",
+    "Jump",
+    "LevenbergMarquardt",
+    "LinearStateSpace",
+    "Model",
+    "NarmaL2",
+    "NeuralIndirect",
+    "NeuralStateSpace",
+    "Parameter",
+    "Predictive",
+    "Record",
+    "Saturation",
+    "Scenario",
+    "Static",
+    "StaticBackprop",
+    "Status",
+    "Sum",
+    "Surrogate",
+    "TapLine",
+    "TraceError",
+    "TruncatedBPTT",
+    "Wiener",
+    "WienerHammerstein",
+    "as_diagram",
+    "chirp",
+    "closed_loop",
+    "compare",
+    "configuration1",
+    "configuration2",
+    "configuration3",
+    "configuration4",
+    "connect",
+    "controller_problem",
+    "design_controller",
+    "feedback",
+    "filtered_noise",
+    "gradient",
+    "identify",
+    "jacobian",
+    "multisine",
+    "parallel",
+    "prbs",
+    "random_steps",
+    "read",
+    "series",
+    "series_parallel",
+    "study",
+    "train",
+    "validate",
+]

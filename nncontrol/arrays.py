@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
+"""Of float64. NumPy's own types lose track of that in arithmetic."""
 Indices = NDArray[np.int64]
 
 

@@ -20,7 +20,7 @@ def figure(rows: int = 1, columns: int = 1, height: float = 2.2, **options: Any)
     import matplotlib.pyplot as plt
 
     size = (max(8.5, 3.8 * columns), 0.8 + height * rows)
-    options = {"sharex": columns == 1, "figsize": size, "layout": "constrained"} | options
+    options = {"sharex": columns == 1, "figsize": size, "layout": "constrained", **options}
     drawn, axes = plt.subplots(rows, columns, squeeze=False, **options)
     for each in axes.flat:
         each.grid(alpha=0.25)

@@ -13,7 +13,12 @@ SMALL = nc.NeuralStateSpace(states=1, hidden=5)
 
 
 def plant(gain=0.4, load=0.0):
-    return nc.Discrete(lambda x, u, p: 0.8 * x + p.gain * np.tanh(u + p.load), states=1, parameters={"gain": gain, "load": load}, dt=DT)
+    return nc.Discrete(
+        lambda x, u, p: 0.8 * x + p.gain * np.tanh(u + p.load),
+        states=1,
+        parameters={"gain": gain, "load": load},
+        dt=DT,
+    )
 
 
 def steps(samples=1000, seed=0, limits=(-2, 2)):

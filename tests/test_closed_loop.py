@@ -42,7 +42,9 @@ def nlsys(update, **options):
 def test_a_run_is_a_hand_written_loop_and_leaves_the_controller_alone(system):
     made = controller()
     for _ in range(2):
-        assert_same(nc.closed_loop(system, made, R), by_hand(lambda k, x, u: 0.8 * x + 0.4 * np.tanh(u)))
+        assert_same(
+            nc.closed_loop(system, made, R), by_hand(lambda k, x, u: 0.8 * x + 0.4 * np.tanh(u))
+        )
 
 
 def test_feedthrough_is_measured_with_the_last_input_held():
@@ -55,7 +57,11 @@ def test_a_continuous_plant(tanh):
     def rate(t, x, u, p=None):
         return -2 * x - x**3 + 4 * tanh(u)
 
-    expected = by_hand(lambda k, x, u: solve_ivp(rate, (0, DT), [x], args=(np.array([u]),), rtol=1e-11, atol=1e-12).y[0, -1])
+    expected = by_hand(
+        lambda k, x, u: solve_ivp(
+            rate, (0, DT), [x], args=(np.array([u]),), rtol=1e-11, atol=1e-12
+        ).y[0, -1]
+    )
     assert_same(nc.closed_loop(nlsys(rate, dt=0), controller(), R), expected, 1e-4)
 
 
@@ -91,7 +97,9 @@ class Rig:
 
 def test_a_scenario_does_the_same_compiled_and_in_python():
     scenario = nc.Scenario(0.01, nc.Jump(0, 0.2), 0.1, nc.Drift(1, 0.8), 1, (-0.5, 0.4), 0.02, 0.1)
-    compiled, stepped = (nc.closed_loop(p, controller(), R, scenario=scenario, seed=3) for p in (plant(), Rig()))
+    compiled, stepped = (
+        nc.closed_loop(p, controller(), R, scenario=scenario, seed=3) for p in (plant(), Rig())
+    )
     assert_same(compiled, [stepped.outputs[0], stepped.inputs[0]])
     assert 0.03 < np.mean(compiled.status & nc.Status.BAD_MEASUREMENT > 0) < 0.2
     applied = np.append(0, compiled.inputs[0, :-1].clip(-0.5, 0.4))
@@ -100,7 +108,9 @@ def test_a_scenario_does_the_same_compiled_and_in_python():
 
 
 def test_parameters_can_change():
-    run = nc.closed_loop(plant(), controller(), R, scenario=nc.Scenario(parameters={"gain": nc.Jump(0.4, 0.3)}))
+    run = nc.closed_loop(
+        plant(), controller(), R, scenario=nc.Scenario(parameters={"gain": nc.Jump(0.4, 0.3)})
+    )
     assert_same(run, by_hand(lambda k, x, u: 0.8 * x + (0.4 if k < 45 else 0.3) * np.tanh(u)))
 
 
@@ -136,8 +146,17 @@ def test_a_failed_run_is_a_row_of_the_study():
 
 def test_a_study_gives_the_same_on_a_dask_cluster():
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster), joblib.parallel_config("dask"):
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster),
+        joblib.parallel_config("dask"),
+    ):
         there = run_study().runs
     with joblib.parallel_config("sequential"):
         assert there.equals(run_study().runs)

@@ -42,7 +42,9 @@ def test_the_four_configurations(diagram, loss, norm, first, static_error):
     exact = nc.gradient(diagram, RECORD)[1]
     for engine in [*EXACT_ENGINES, nc.TruncatedBPTT(50, 7)]:
         value, slopes = nc.gradient(diagram, RECORD, engine)
-        np.testing.assert_allclose([value, np.linalg.norm(slopes), slopes[0]], [loss, norm, first], rtol=1e-9)
+        np.testing.assert_allclose(
+            [value, np.linalg.norm(slopes), slopes[0]], [loss, norm, first], rtol=1e-9
+        )
         assert relative(slopes, exact) < 1e-12
     static = nc.gradient(diagram, RECORD, nc.StaticBackprop())[1]
     assert relative(static, exact) == pytest.approx(static_error, abs=1e-3)
@@ -72,8 +74,17 @@ def test_a_first_order_recursion_by_hand(engine, expected):
 
 def test_fixed_point_learning():
     parameters = {"W": [[0.2, -0.5], [0.4, 0.3]], "b": nc.Parameter([0.5, -0.3], trainable=False)}
-    net = nc.Discrete(lambda x, u, p: np.tanh(p.W @ x + p.b), lambda x, u: x[1], states=2, inputs=0, parameters=parameters)
-    record, expected = nc.Record(None, [0.5]), [-0.1227051651, 0.0202764514, -0.4018825847, 0.0664092067]
+    net = nc.Discrete(
+        lambda x, u, p: np.tanh(p.W @ x + p.b),
+        lambda x, u: x[1],
+        states=2,
+        inputs=0,
+        parameters=parameters,
+    )
+    record, expected = (
+        nc.Record(None, [0.5]),
+        [-0.1227051651, 0.0202764514, -0.4018825847, 0.0664092067],
+    )
     np.testing.assert_allclose(nc.gradient(net, record, nc.FixedPoint())[1], expected, atol=1e-9)
     rows = nc.jacobian(net, record, nc.FixedPoint())
     np.testing.assert_allclose((-0.0960388641 - 0.5) * rows[0, 0], expected, atol=1e-9)
@@ -85,9 +96,14 @@ def test_fixed_point_learning():
 def test_jacobians_and_gradients_by_the_initial_state_too(engine):
     diagram, record = random_case(5, widest=4)
     diagram = diagram.with_initial_state(diagram.x0, trainable=True)
-    numerical = central_differences(lambda at: diagram.with_parameters(at).simulate(record).y, diagram.parameters)
+    numerical = central_differences(
+        lambda at: diagram.with_parameters(at).simulate(record).y, diagram.parameters
+    )
     assert relative(nc.jacobian(diagram, record, engine), np.moveaxis(numerical, 0, -1)) < 1e-7
-    assert relative(nc.gradient(diagram, record, engine)[1], numerical_gradient(diagram, record)) < 1e-7
+    assert (
+        relative(nc.gradient(diagram, record, engine)[1], numerical_gradient(diagram, record))
+        < 1e-7
+    )
 
 
 @pytest.mark.parametrize("engine", [*EXACT_ENGINES, nc.TruncatedBPTT(3, 2)], ids=str)
@@ -115,14 +131,26 @@ def test_other_losses_and_output_weights(loss):
     record = nc.Record(*np.random.default_rng(0).random((2, 2, 20)))
     y, d = net.simulate(record).y, record.y
     size = abs(y - d)
-    each = -d * np.log(y) - (1 - d) * np.log(1 - y) if loss == "cross_entropy" else np.where(size < 0.1, size**2 / 2, 0.1 * size - 0.005)
+    each = (
+        -d * np.log(y) - (1 - d) * np.log(1 - y)
+        if loss == "cross_entropy"
+        else np.where(size < 0.1, size**2 / 2, 0.1 * size - 0.005)
+    )
 
     def value(theta, engine=EXACT_ENGINES[0]):
-        return nc.gradient(net.with_parameters(theta), record, engine, loss=loss, output_weights=[1, 3])
+        return nc.gradient(
+            net.with_parameters(theta), record, engine, loss=loss, output_weights=[1, 3]
+        )
 
     assert value(net.parameters)[0] == pytest.approx(each.sum(axis=1) @ [1, 3])
     for engine in EXACT_ENGINES:
-        assert relative(value(net.parameters, engine)[1], central_differences(lambda at: value(at)[0], net.parameters)) < 1e-7
+        assert (
+            relative(
+                value(net.parameters, engine)[1],
+                central_differences(lambda at: value(at)[0], net.parameters),
+            )
+            < 1e-7
+        )
 
 
 def test_checkpoints_give_the_same_gradient_in_little_memory():
@@ -141,11 +169,16 @@ def test_checkpoints_give_the_same_gradient_in_little_memory():
 def test_an_engine_says_which_weights_it_cannot_reach():
     diagram = nc.configuration2(N, ct.tf(1, [1, 0, 0], 1), M)
     for engine in (nc.StaticBackprop(), nc.TruncatedBPTT(2, 1)):
-        with pytest.warns(UserWarning, match="no gradient to net.W1, net.b1, net.W2, net.b2, which"):
+        with pytest.warns(
+            UserWarning, match="no gradient to net.W1, net.b1, net.W2, net.b2, which"
+        ):
             assert not nc.gradient(diagram, RECORD, engine)[1][:7].any()
     assert nc.TruncatedBPTT(3, 1).starved(diagram) == []
 
 
 def test_a_plant_takes_its_derivatives_from_its_identifier():
     plant = nc.Surrogate(nc.Static(lambda u: u**2), nc.Gain(10))
-    assert nc.gradient(nc.series(nc.Gain(3, trainable=True), plant), nc.Record([1], [0])) == (40.5, [90])
+    assert nc.gradient(nc.series(nc.Gain(3, trainable=True), plant), nc.Record([1], [0])) == (
+        40.5,
+        [90],
+    )

@@ -27,7 +27,9 @@ def test_controller_through_an_identifier():
     assert found["one_step"] < 0.03
     assert scores["y", "plant"][0] < 0.002
     assert scores["y", "identifier"][0] < 0.03
-    assert max(scores["y", "plant"][1], scores["y", "identifier"][1]) < 0.1 < scores["r1", "plant"][1]
+    assert (
+        max(scores["y", "plant"][1], scores["y", "identifier"][1]) < 0.1 < scores["r1", "plant"][1]
+    )
 
 
 def test_four_configurations():

@@ -26,9 +26,13 @@ def test_known_responses(plant, u, expected):
 
 def test_the_coupled_plant_and_the_feedback_system():
     u = [MEDIUM, np.cos(2 * np.pi * np.arange(101) / 25)]
-    np.testing.assert_allclose(plants.narendra(5).diagram(u)[:, 100], [-0.52372992, 0.49967594], atol=1e-8)
+    np.testing.assert_allclose(
+        plants.narendra(5).diagram(u)[:, 100], [-0.52372992, 0.49967594], atol=1e-8
+    )
     expected = [0, 0.2003192790, 0.2103140187, 0.2420643272, 0.2498713122]
-    np.testing.assert_allclose(plants.feedback_system().diagram(2 * sine(50, 5)), expected, atol=1e-9)
+    np.testing.assert_allclose(
+        plants.feedback_system().diagram(2 * sine(50, 5)), expected, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(("example", "largest"), [(8, 2.23), (9, 1232)])
@@ -38,19 +42,33 @@ def test_cancelling_a_zero_outside_the_circle_makes_the_input_grow(example, larg
         a, b, c = y[:-4:-1]
         y.append(0.32 * a + 0.64 * b - 0.5 * c + r)
         u.append(y[-1] - 5 * a * b / (1 + a * a + b * b + c * c) - (0.8, 1.1)[example - 8] * u[-1])
-    np.testing.assert_allclose(plants.narendra(example).diagram([*u[1:], 0])[:40], y[2:42], atol=1e-6)
+    np.testing.assert_allclose(
+        plants.narendra(example).diagram([*u[1:], 0])[:40], y[2:42], atol=1e-6
+    )
     assert np.abs(u).max() == pytest.approx(largest, rel=0.01)
 
 
 @pytest.mark.parametrize(
     ("plant", "u", "level"),
-    [(plants.levitation(), 1, 0.51020408), (plants.reactor(), 1, 21.47638329), (plants.robot_arm(), 5, np.pi / 6), (plants.spring(), 2, 1), (plants.tanks(), 3, 5.76)],
+    [
+        (plants.levitation(), 1, 0.51020408),
+        (plants.reactor(), 1, 21.47638329),
+        (plants.robot_arm(), 5, np.pi / 6),
+        (plants.spring(), 2, 1),
+        (plants.tanks(), 3, 5.76),
+    ],
 )
 def test_equilibria(plant, u, level):
-    assert plant.diagram.simulate(nc.Record(np.full(3000, u), dt=plant.dt)).y[0, -1] == pytest.approx(level)
+    assert plant.diagram.simulate(nc.Record(np.full(3000, u), dt=plant.dt)).y[
+        0, -1
+    ] == pytest.approx(level)
 
 
 def test_each_heater_warms_its_own_sensor_most():
     record = plants.two_heaters().experiment(50)
-    y = plants.two_heaters().diagram.simulate(record.with_signals(0 * record.u + [[50], [0]], record.y)).y
+    y = (
+        plants.two_heaters()
+        .diagram.simulate(record.with_signals(0 * record.u + [[50], [0]], record.y))
+        .y
+    )
     assert y[0, -1] > y[1, -1] > 23

@@ -9,7 +9,9 @@ import nncontrol as nc
 U = np.arange(1000.0)
 
 
-@pytest.mark.parametrize("u", [U, U[None], U.tolist(), pd.Series(U), U[:, None], U.astype(np.int16), pd.DataFrame(U)])
+@pytest.mark.parametrize(
+    "u", [U, U[None], U.tolist(), pd.Series(U), U[:, None], U.astype(np.int16), pd.DataFrame(U)]
+)
 def test_every_layout_of_one_channel_gives_the_same_record(u):
     record = nc.Record(u, u)
     assert record.u.dtype == record.y.dtype == float
@@ -55,7 +57,9 @@ def test_excitation_has_its_length_and_stays_within_limits(samples, seed):
 def test_excitation_has_its_spectrum():
     np.testing.assert_allclose(abs(np.fft.fft(nc.prbs(255)))[1:], 16)
     lines = abs(np.fft.rfft(nc.multisine(200, band=(1, 2), dt=0.1)))
-    np.testing.assert_allclose(lines[1:], lines[20] * np.isin(range(1, 101), range(20, 41)), atol=1e-9)
+    np.testing.assert_allclose(
+        lines[1:], lines[20] * np.isin(range(1, 101), range(20, 41)), atol=1e-9
+    )
     for signal in (nc.chirp(4000, band=(0.1, 0.2)), nc.filtered_noise(4000, band=(0.1, 0.2))):
         power = abs(np.fft.rfft(signal - signal.mean())) ** 2
         assert power[280:1100].sum() > 0.95 * power.sum()

@@ -16,17 +16,21 @@ OPTIMIZERS = {
     nc.LBFGS(): 300,
     nc.Adam(0.05): 1500,
     nc.GradientDescent(0.2, momentum=0.9): 2000,
-    nc.ExtendedKalman(noise=1e-3, drift=1e-6): 6,
+    nc.ExtendedKalman(noise=1e-2, drift=1e-3): 12,
 }
 
 
 def unit(weights):
     """One tanh unit, whose weights the data determine."""
-    return nc.Static(lambda v, p: p.height * np.tanh(p.slope * v), parameters={"height": weights[0], "slope": weights[1]})
+    return nc.Static(
+        lambda v, p: p.height * np.tanh(p.slope * v),
+        parameters={"height": weights[0], "slope": weights[1]},
+    )
 
 
 def configuration(number, first, second):
-    nets = [unit(first), LAG, unit(second)][: 3 - number % 2]
+    # The second net's slope could trade against the first one's height.
+    nets = [unit(first), LAG, unit(second).frozen("slope")][: 3 - number % 2]
     return getattr(nc, f"configuration{number}")(*nets)
 
 
@@ -34,7 +38,10 @@ def configuration(number, first, second):
 @pytest.mark.parametrize("optimizer", OPTIMIZERS, ids=lambda x: type(x).__name__)
 @pytest.mark.parametrize("engine", ENGINES, ids=str)
 def test_every_engine_optimizer_and_configuration(engine, optimizer, number):
-    truth, start = configuration(number, (1.2, 0.7), (0.9, 1.1)), configuration(number, (1, 1), (1, 0.8))
+    truth, start = (
+        configuration(number, (1.2, 0.7), (0.9, 0.8)),
+        configuration(number, (1, 1), (1, 0.8)),
+    )
     u = nc.random_steps(150, (-3, 3), hold=(1, 6))
     record = nc.Record(u, truth(u))
 
@@ -58,7 +65,9 @@ def test_kalman_training_is_recursive_least_squares(forgetting, streams):
     records = [nc.Record(phi, d)[i : i + 200 // streams] for i in range(0, 200, 200 // streams)]
     kalman = nc.ExtendedKalman(covariance=100, noise=0.5, forgetting=forgetting, streams=streams)
     found = []
-    nc.train(model, records, optimizer=kalman, iterations=1, callback=lambda now: found.append(now.model))
+    nc.train(
+        model, records, optimizer=kalman, iterations=1, callback=lambda now: found.append(now.model)
+    )
     faded = phi * forgetting ** np.arange(199, -1, -1) / 0.5
     expected = np.linalg.solve(forgetting**200 * np.eye(6) / 100 + faded @ phi.T, faded @ d[0])
     assert relative(found[0].parameters, expected) < 1e-9
@@ -66,9 +75,15 @@ def test_kalman_training_is_recursive_least_squares(forgetting, streams):
 
 def test_decoupled_equals_global_when_each_unit_has_its_own_output():
     record = nc.Record(*np.random.default_rng(0).normal(size=(2, 3, 60)))
-    fits = [nc.train(nc.MLP(3, 3, []), record, optimizer=nc.ExtendedKalman(decoupled=d), iterations=1) for d in (False, True)]
+    fits = [
+        nc.train(nc.MLP(3, 3, []), record, optimizer=nc.ExtendedKalman(decoupled=d), iterations=1)
+        for d in (False, True)
+    ]
     assert relative(*(fit.model.parameters for fit in fits)) < 1e-12
-    hidden = [nc.train(nc.MLP(3, 3, [2]), record, optimizer=nc.ExtendedKalman(decoupled=d), iterations=1) for d in (False, True)]
+    hidden = [
+        nc.train(nc.MLP(3, 3, [2]), record, optimizer=nc.ExtendedKalman(decoupled=d), iterations=1)
+        for d in (False, True)
+    ]
     assert relative(*(fit.model.parameters for fit in hidden)) > 1e-3
 
 
@@ -89,14 +104,24 @@ def test_series_parallel_is_biased_by_noise_and_parallel_is_not():
     assert forced.parameters[0] == pytest.approx(0.588, abs=0.01)
     assert nc.train(model, record).model.parameters[0] == pytest.approx(0.8, abs=0.01)
     a, b, c = forced.parameters
-    np.testing.assert_allclose(nc.series_parallel(forced, record).y[0, 1:], a * record.y[0, :-1] + b * u[:-1] + c, atol=1e-12)
+    np.testing.assert_allclose(
+        nc.series_parallel(forced, record).y[0, 1:],
+        a * record.y[0, :-1] + b * u[:-1] + c,
+        atol=1e-12,
+    )
 
 
 def test_a_schedule_of_teacher_forcing_ends_at_the_parallel_model():
     u, noise = np.random.default_rng(0).normal(size=(2, 5000))
     record = nc.Record(u, nc.as_diagram(ct.tf(1, [1, -0.8], 1))(u) + noise)
     model = nc.NARX(1, 1, hidden=[]).build()
-    fit = nc.train(model, record, optimizer=nc.Adam(0.03), iterations=400, teacher_forcing=lambda done: max(0, 1 - 2 * done))
+    fit = nc.train(
+        model,
+        record,
+        optimizer=nc.Adam(0.03),
+        iterations=400,
+        teacher_forcing=lambda done: max(0, 1 - 2 * done),
+    )
     assert fit.model.parameters[0] == pytest.approx(0.8, abs=0.02)
 
 
@@ -104,11 +129,19 @@ def test_a_schedule_of_teacher_forcing_ends_at_the_parallel_model():
 def test_bounds_and_weight_decay(optimizer):
     u, iterations = np.array([sine(7, 70), sine(5, 70)]), OPTIMIZERS[optimizer]
     record = nc.Record(u, [2, 2] @ u)
-    bounded = nc.Static(lambda u, p: p.k @ u, 2, parameters={"k": nc.Parameter([1, 1], 0, [1.5, 5])})
-    np.testing.assert_allclose(nc.train(bounded, record, None, optimizer, iterations=iterations).model.parameters, [1.5, 2], atol=0.02)
+    bounded = nc.Static(
+        lambda u, p: p.k @ u, 2, parameters={"k": nc.Parameter([1, 1], 0, [1.5, 5])}
+    )
+    np.testing.assert_allclose(
+        nc.train(bounded, record, None, optimizer, iterations=iterations).model.parameters,
+        [1.5, 2],
+        atol=0.02,
+    )
     if not optimizer.online:
         free = nc.MLP(2, 1, [], bias=False)
-        decayed = nc.train(free, record, None, optimizer, iterations=iterations, weight_decay=35).model
+        decayed = nc.train(
+            free, record, None, optimizer, iterations=iterations, weight_decay=35
+        ).model
         np.testing.assert_allclose(decayed.parameters, [1, 1], atol=1e-3)
 
 
@@ -121,7 +154,10 @@ def test_clipping_bounds_the_step():
 def test_huber_loss_shrugs_off_outliers():
     u = sine(9, 100)
     record = nc.Record(u, 2 * u + 50 * (np.arange(100) == 2))
-    slopes = [nc.train(nc.Gain(1, trainable=True), record, loss=loss).model.parameters[0] for loss in ("squared", nc.Huber(0.01))]
+    slopes = [
+        nc.train(nc.Gain(1, trainable=True), record, loss=loss).model.parameters[0]
+        for loss in ("squared", nc.Huber(0.01))
+    ]
     assert slopes[0] > 2.9
     assert slopes[1] == pytest.approx(2, abs=1e-3)
 
@@ -134,14 +170,20 @@ def test_each_record_gets_its_own_initial_state(optimizer):
     inputs = nc.Record(sine(8, 30))
     records = [nc.Record(inputs.u, plant(0.9).simulate(inputs, x0=x0).y) for x0 in (3, -2)]
     fit = nc.train(plant(0.5), records, optimizer=optimizer, fit_initial_states=True)
-    np.testing.assert_allclose([*fit.model.parameters, *fit.initial_states[:, 0]], [0.9, 3, -2], atol=1e-6)
-    shared = nc.train(plant(0.5).with_initial_state(0, trainable=True), records[0], optimizer=optimizer)
+    np.testing.assert_allclose(
+        [*fit.model.parameters, *fit.initial_states[:, 0]], [0.9, 3, -2], atol=1e-6
+    )
+    shared = nc.train(
+        plant(0.5).with_initial_state(0, trainable=True), records[0], optimizer=optimizer
+    )
     np.testing.assert_allclose(shared.model.parameters, [0.9, 3], atol=1e-6)
 
 
 def test_early_stopping_returns_the_best_model_on_the_validation_record():
     random = np.random.default_rng(0)
-    train, held_out = (nc.Record(u, np.sin(u) + 0.3 * random.normal(size=30)) for u in random.normal(size=(2, 30)))
+    train, held_out = (
+        nc.Record(u, np.sin(u) + 0.3 * random.normal(size=30)) for u in random.normal(size=(2, 30))
+    )
     fit = nc.train(nc.MLP(1, 1, [20]), train, validation=held_out, patience=10)
     assert fit.iterations == fit.validation_losses.argmin() + 10
     assert nc.gradient(fit.model, held_out)[0] == pytest.approx(fit.validation_losses.min())
@@ -156,7 +198,9 @@ def test_ctrl_c_keeps_the_best_model_so_far():
         if now.iteration == 3:
             threading.Timer(0.01, _thread.interrupt_main).start()
 
-    fit = nc.train(nc.MLP(1, 1), record, optimizer=nc.Adam(), iterations=10**9, callback=interrupt_soon)
+    fit = nc.train(
+        nc.MLP(1, 1), record, optimizer=nc.Adam(), iterations=10**9, callback=interrupt_soon
+    )
     assert fit.status == "interrupted"
     assert nc.gradient(fit.model, record)[0] == pytest.approx(fit.losses.min(), rel=1e-3)
 
@@ -181,10 +225,15 @@ def test_what_cannot_work_is_refused_with_the_reason(options, reason):
 
 def test_compare():
     u = nc.random_steps(300, hold=4)
-    record = nc.Record(u, configuration(2, (1.2, 0.7), (0.9, 1.1))(u))
+    record = nc.Record(u, configuration(2, (1.2, 0.7), (0.9, 0.8))(u))
     result = nc.compare(configuration(2, (1, 1), (1, 0.8)), record, iterations=100, seeds=2)
     errors = result.to_pandas()["gradient error"]
-    assert errors["DynamicBackprop"] < 1e-12 < errors["TruncatedBPTT(20, 10)"] < errors["StaticBackprop"]
+    assert (
+        errors["DynamicBackprop"]
+        < 1e-12
+        < errors["TruncatedBPTT(20, 10)"]
+        < errors["StaticBackprop"]
+    )
     assert result.table["weights missed"].tolist() == [0, 0, 0, 0, 0, 2]
     assert result.truncation["gradient error"][:64].is_monotonic_decreasing
     assert len(result.plot().axes[4].lines) == 12

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from nncontrol.arrays import Array
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.diagram import Diagram

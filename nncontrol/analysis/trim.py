@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array
 from nncontrol.analysis.local import local
+from nncontrol.arrays import Array
 from nncontrol.diagrams.diagram import Diagram
 
 # Resting matters this much more than reaching the output, and the input's guess this much less.

@@ -46,7 +46,7 @@ def _apply(node: Node, operands: Sequence[Any], shapes: Sequence[tuple[int, ...]
         return casadi.vertcat(*(casadi.vec(b @ a) for a, b in zip(lefts, rights, strict=True)))
     if OPERATIONS[node.op].in_libm:
         return getattr(casadi, "power" if node.op == "pow" else node.op)(*operands)
-    return {
+    operators: dict[str, Any] = {
         "add": casadi.plus,
         "subtract": casadi.minus,
         "multiply": casadi.times,
@@ -57,4 +57,5 @@ def _apply(node: Node, operands: Sequence[Any], shapes: Sequence[tuple[int, ...]
         "equal": casadi.eq,
         "select": casadi.if_else,
         "surrogate": lambda value, _: value,
-    }[node.op](*operands)
+    }
+    return operators[node.op](*operands)

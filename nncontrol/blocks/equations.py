@@ -104,9 +104,8 @@ class Static(Discrete):
         def output(x: Any, u: Any, p: Any) -> Any:
             return _apply(function, (u,), p)
 
-        super().__init__(
-            lambda x, u: x, output, states=0, inputs=inputs, **{"name": "static"} | options
-        )
+        options.setdefault("name", "static")
+        super().__init__(lambda x, u: x, output, states=0, inputs=inputs, **options)
 
 
 def _apply(function: Function, signals: tuple[Any, ...], p: Any) -> Any:

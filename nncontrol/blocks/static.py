@@ -31,5 +31,5 @@ class Saturation(Diagram):
     def __init__(self, lower: ArrayLike = -1, upper: ArrayLike = 1, *, name: str = "saturation"):
         low, high = np.broadcast_arrays(numbers(lower, "lower"), numbers(upper, "upper"))
         if not (low < high).all():
-            raise ValueError(f"the lower limit {lower} must be below the upper limit {upper}")
+            raise ValueError(f"the lower limit {low} must be below the upper limit {high}")
         super().__init__(name, lambda x, u, p: (x, np.clip(u, low, high)), inputs=low.size)

@@ -23,13 +23,19 @@ def demo(figure_path: Path) -> None:
     print(controller)
     reference = np.repeat(np.resize([0, 1.5, -0.5, 2, 0.7], STEPS), HOLD)
     change = nc.Scenario(noise=0.005, parameters={"gain": nc.Jump(1, 0.6)})
-    runs = {"with adaptation": nc.closed_loop(plant.diagram, controller, reference, scenario=change)}
+    runs = {
+        "with adaptation": nc.closed_loop(plant.diagram, controller, reference, scenario=change)
+    }
     controller.adapting = False
-    runs["without adaptation"] = nc.closed_loop(plant.diagram, controller, reference, scenario=change)
+    runs["without adaptation"] = nc.closed_loop(
+        plant.diagram, controller, reference, scenario=change
+    )
 
     print("Midway the actuator loses 40% of its gain. RMS tracking error:")
     halves = {name: np.split(run.outputs - run.target, 2, axis=1) for name, run in runs.items()}
-    rows = ([name, *(float(np.sqrt(np.mean(e**2))) for e in errors)] for name, errors in halves.items())
+    rows = (
+        [name, *(float(np.sqrt(np.mean(e**2))) for e in errors)] for name, errors in halves.items()
+    )
     print(display.table([["", "before", "after"], *rows], "  "))
     _draw(runs).savefig(figure_path, dpi=120)
     print(f"Saved {figure_path}")
@@ -38,11 +44,19 @@ def demo(figure_path: Path) -> None:
 def _draw(runs: dict[str, Any]) -> Any:
     figure, (output, error, gain) = display.figure(3, height_ratios=[2, 1.3, 1])
     adaptive = runs["with adaptation"]
-    output.plot(adaptive.time, adaptive.target[0], "k--", linewidth=1, label="reference model", zorder=3)
+    output.plot(
+        adaptive.time, adaptive.target[0], "k--", linewidth=1, label="reference model", zorder=3
+    )
     for (name, run), colour in zip(reversed(runs.items()), ("C1", "C0"), strict=True):
         output.plot(run.time, run.outputs[0], colour, label=name)
         error.plot(run.time, (run.outputs - run.target)[0], colour, linewidth=1)
-    gain.plot(adaptive.time, np.where(adaptive.time < HOLD * STEPS / 2, 1, 0.6), "k--", linewidth=1, label="true")
+    gain.plot(
+        adaptive.time,
+        np.where(adaptive.time < HOLD * STEPS / 2, 1, 0.6),
+        "k--",
+        linewidth=1,
+        label="true",
+    )
     gain.plot(adaptive.time, adaptive.adaptation["gain"], label="learnt")
     for axes, label in ((output, "output"), (error, "tracking error"), (gain, "actuator gain")):
         axes.axvline(HOLD * STEPS / 2, color="0.5", linewidth=0.8)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="nncontrol", description="Neural identification and adaptive control.")
+    parser = argparse.ArgumentParser(
+        prog="nncontrol", description="Neural identification and adaptive control."
+    )
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="identify and control a simulated plant, and save a figure")
     parser.parse_args(arguments)

@@ -10,7 +10,6 @@ from nncontrol.arrays import Array, Indices, count, limit_pair
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Adaptive
 from nncontrol.controllers.designs.design import Design
-from nncontrol.records.record import Record
 from nncontrol.controllers.designs.neural_indirect import training_problem
 from nncontrol.controllers.known_model import with_ranges
 from nncontrol.controllers.reference import Reference
@@ -20,6 +19,7 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.identification.model import Model
 from nncontrol.identification.result import Identification
+from nncontrol.records.record import Record
 from nncontrol.training.threads import single_threaded_algebra
 
 Limits = tuple[ArrayLike, ArrayLike]
@@ -62,7 +62,12 @@ def design_controller(
 
 
 def controller_problem(
-    model: Block, reference_model: Any, limits: Limits | None = None, *, hidden: int = 10, seed: int = 0
+    model: Block,
+    reference_model: Any,
+    limits: Limits | None = None,
+    *,
+    hidden: int = 10,
+    seed: int = 0,
 ) -> tuple[Diagram, Record]:
     """An untrained neural controller in a loop with the model, and the record that it should follow.
 
@@ -98,9 +103,19 @@ def _task(
         )
     reference = Reference.of(reference_model, plant.noutputs, float(dt))
     is_scaled = isinstance(plant, Model) and (plant.scalings[1].spread != 1).any()
-    scaled = plant if isinstance(plant, Model) and is_scaled else with_ranges(plant, float(dt), *bounds)
+    scaled = (
+        plant if isinstance(plant, Model) and is_scaled else with_ranges(plant, float(dt), *bounds)
+    )
     reference = reference.for_scaled(scaled.scalings[1].spread)
-    task = Task(scaled, reference, bounds, _rates(rate_limits, len(moved)), moved, bool(adapt), count(seed, "seed", 0))
+    task = Task(
+        scaled,
+        reference,
+        bounds,
+        _rates(rate_limits, len(moved)),
+        moved,
+        bool(adapt),
+        count(seed, "seed", 0),
+    )
     check_model(task)
     return task
 

@@ -16,7 +16,7 @@ from nncontrol.blocks.equations import run_inside
 from nncontrol.controllers.law import Memory, Now, Rest
 from nncontrol.controllers.task import Task
 from nncontrol.graph.dual import linearised
-from nncontrol.graph.symbols import concatenate, lift, substitute, symbol
+from nncontrol.graph.symbols import concatenate, lift
 from nncontrol.identification.model import delay_line
 from nncontrol.kalman import kalman_update
 
@@ -56,12 +56,14 @@ class Identifier:
         self.moving_poles = n * nu <= MOST_STATE_WEIGHTS
         self.weight_count = nu + n * nu * self.moving_poles
         self.ends = np.cumsum([n, nu, m])
+        logged = task.input_range[:, task.manipulated]
+        self.known_inputs = logged + 0.05 * np.ptp(logged, axis=0) * [[-1], [1]]
         self.state_covariance = task.core.prior.covariance
         self.state_spread = np.sqrt(np.diag(self.state_covariance))
         self.parameters = {f"model.{name}": value for name, value in task.core.weights.items()}
 
     def belief(self, estimate: Any, pivot: Any) -> Belief:
-        return Belief(*np.split(estimate, self.ends), pivot)  # type: ignore[call-arg]
+        return Belief._make([*np.split(estimate, self.ends), pivot])
 
     def _regressors(self, x: Any, u: Any) -> Any:
         return np.concatenate([u, x / self.state_spread]) if self.moving_poles else u
@@ -149,7 +151,13 @@ class Identifier:
             fallen_back, 0, np.where(believable & active, estimate[first_weight:], b.weights)
         )
         disturbances = np.clip(estimate[n:first_weight], -LARGEST_DISTURBANCE, LARGEST_DISTURBANCE)
-        estimate = concatenate([estimate[:n], disturbances, weights])
+        # A load that took the model beyond its data could never be unlearnt there.
+        load, bias = np.split(disturbances, [task.moves])
+        unloaded = here[: task.moves] + self._learnt(weights, here - pivot)
+        low, high = self.known_inputs - unloaded
+        estimate = concatenate(
+            [estimate[:n], np.clip(load, np.minimum(low, 0), np.maximum(high, 0)), bias, weights]
+        )
         surprise = (1 - FORGETTING) * memory["surprise"] + FORGETTING * error / np.sqrt(
             np.diag(spread)
         )
@@ -192,5 +200,3 @@ class Identifier:
 
     def shown(self, b: Belief) -> dict[str, Any]:
         return {"gain": 1 + b.weights[: self.task.moves]}
-
-

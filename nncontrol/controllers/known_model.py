@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nncontrol.analysis.local import local
 from nncontrol.arrays import Array
 from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.diagrams.batch import Batch
@@ -15,7 +16,7 @@ from nncontrol.records.excitation import random_steps
 
 SAMPLES = 4000
 # The sensor noise that is assumed, as a share of each output's spread.
-NOISE = 0.005
+NOISE = 0.002
 
 
 def with_ranges(model: Diagram, dt: float, low: Array, high: Array) -> Model:
@@ -30,7 +31,7 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array) -> Model:
     if not np.isfinite([low, high]).all():
         raise ValueError("a plant given by its equations needs finite limits, to set its ranges")
     for length in (SAMPLES, 200, 40, 10):
-        # An unstable plant is seen in many short runs.
+        # An unstable or integrating plant is seen in many short runs.
         hold = (1, max(2, length // 25))
         steps = [
             random_steps(SAMPLES, (a, b), hold=hold, seed=i) if a < b else np.full(SAMPLES, a)
@@ -42,7 +43,9 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array) -> Model:
             core = sampled_for(plant, batch)
             run = free_run(core, u, core.x0, batch.spans, with_states=True)
             y = run.y.reshape(len(starts), length, -1)
-            if np.abs(y).max() < 1e12 and y[:, length // 2 :].std() < 5 * y[:, : length // 2].std():
+            slowest = np.abs(np.linalg.eigvals(local(core, core.x0[None], u[:1]).A)).max(initial=0)
+            forgets = length < SAMPLES or abs(slowest - 1) > 1 / SAMPLES
+            if forgets and np.abs(y).max() < 1e12 and y.std() < 20 * y[:, : length // 4].std():
                 break
     else:
         raise ValueError(f"{plant.name!r} diverges within ten samples; shorten its sample time")

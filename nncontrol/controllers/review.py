@@ -66,5 +66,7 @@ def obstacles(controller: Controller) -> list[str]:
     if (saturated := np.mean(run.status & Status.SATURATED > 0)) > 0.02:
         notes.append(f"the limits hold the input back {saturated:.0%} of the time on large steps")
     if miss > 0.1:
-        notes.append(f"on large steps it misses the reference model by {miss:.0%}; try a slower one")
+        notes.append(
+            f"on large steps it misses the reference model by {miss:.0%}; try a slower one"
+        )
     return notes

@@ -10,7 +10,7 @@ from nncontrol.controllers.law import Memory
 FARTHEST, LONGEST_JUMP = 10.0, 1.0
 # A jump that persists is real. Each refused sample widens the gate by this many ranges.
 WIDENING = 0.02
-REPEATS = 4
+REPEATS = 2
 
 
 def at_rest(y: Any) -> Memory:

@@ -12,7 +12,6 @@ from nncontrol.arrays import Array
 from nncontrol.controllers import sensors
 from nncontrol.controllers.law import Law, Memory, Now, Rest
 from nncontrol.controllers.status import Status
-from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
 from nncontrol.diagrams.tracing import Values
@@ -21,7 +20,7 @@ from nncontrol.records.channels import bus
 
 # In scaled units: set points beyond this are taken as this, and a memory beyond that has failed.
 FARTHEST_GOAL, BLOWN_UP = 100.0, 1e15
-SMALLEST_STIR = 0.05
+SMALLEST_STIR = 0.03
 
 
 class Layout(NamedTuple):
@@ -130,7 +129,7 @@ class Shell:
         start = np.where(state["start_given"], state["start"], np.concatenate([x, balance, u, y]))
         span = task.input_range[:, task.measured]
         usual = np.where(_is_near(measured, span), measured, span.mean(axis=0))
-        return Rest(*np.split(start, np.cumsum([n, task.moves, task.moves])), usual)
+        return Rest._make([*np.split(start, np.cumsum([n, task.moves, task.moves])), usual])
 
     def _step(self, x: Any, signals: Any, p: Any) -> tuple[Any, Any]:
         task, state = self.task, self.layout.unpack(x)
@@ -162,6 +161,8 @@ class Shell:
         last = np.where(
             _is_near(moved.inward(applied), task.usable_range), applied, memory["command"]
         )
+        # An actuator that does not follow teaches nothing about the plant.
+        stir = np.where(np.any((last == memory["applied"]) & (last != memory["command"])), 0, stir)
         lowest, highest = (np.clip(last + rate, *task.limits) for rate in task.rates)
         healthy = np.all(seen) & np.all(known) & np.all(np.isfinite(r))
         learning = state["learning"] * healthy
@@ -206,7 +207,8 @@ class Shell:
             "goal": goal,
             "transient": transient,
             "stir": stir,
-            "command": u, "applied": last,
+            "command": u,
+            "applied": last,
             "measured": now.measured,
         }
         switches = {"started": sound & informed, "start": restart, "start_given": ~sound}

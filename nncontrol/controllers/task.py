@@ -34,7 +34,7 @@ class Task:
 
     @cached_property
     def core(self) -> Diagram:
-        """The model's best member. It takes scaled, delayed inputs."""
+        """The model's most typical member. It takes scaled, delayed inputs."""
         return self.model.members[0].frozen()
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
-from nncontrol.identification.model import delay_line
+from nncontrol.identification.model import consensus, delay_line
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.compiled_loop import Setting, Trace, run_compiled
 from nncontrol.simulation.scenario import Jump, Scenario
@@ -32,42 +32,71 @@ REHEARSALS = (
     (1.2, 0.8, 0, 1),
     (0.85, 1.45, 0.25, 1),
 )
-STEPS = 12
+STEPS, SMALL_STEPS = 12, 0.3
 # One percent less error is worth this much more movement of the actuator, in percent.
 MOVEMENT_PER_ERROR = 5.0
 FACTORS = (10.0, 3.0, 1.7)
 
 
-def perturbable(task: Task) -> Diagram:
-    """The model's core in the user's units, with a sluggish actuator and movable poles."""
-    core, (inward, outward), lags = task.core, task.model.scalings, task.lags
-    ends = np.cumsum([core.nstates, task.moves])
+class Stand:
+    """Some of the model's members as a plant in the user's units, with a sluggish actuator and
+    movable poles."""
 
-    def step(state: Any, u: Any, p: Any) -> tuple[Any, Any]:
-        x, last, line = np.split(state, ends)
-        line, late = delay_line(line, inward.inward(u), lags)
-        moved = late[task.manipulated]
-        felt = task.merged(
-            moved + p.lateness * (last - moved) + p.feedback @ x, late[task.measured]
+    def __init__(self, task: Task, chosen: Sequence[int]) -> None:
+        self.task, self.chosen = task, chosen
+        self.members = members = [task.model.members[i].frozen() for i in chosen]
+        (inward, outward), lags = task.model.scalings, task.lags
+        ends = np.cumsum([task.moves, lags.sum(), *(member.nstates for member in members)])
+
+        def step(state: Any, u: Any, p: Any) -> tuple[Any, Any]:
+            last, line, *states, _ = np.split(state, ends)
+            line, late = delay_line(line, inward.inward(u), lags)
+            moved = late[task.manipulated]
+            felt = task.merged(
+                moved + p.lateness * (last - moved) + p.feedback @ states[0], late[task.measured]
+            )
+            steps = (
+                run_inside(m, f"{i}.", p, x, felt)
+                for i, (m, x) in enumerate(zip(members, states, strict=True))
+            )
+            following, outputs = zip(*steps, strict=True)
+            return np.concatenate([moved, line, *following]), outward.outward(consensus(outputs))
+
+        parameters = {
+            "lateness": constant(0),
+            "feedback": constant(np.zeros((task.moves, members[0].nstates))),
+        }
+        for i, member in enumerate(members):
+            parameters |= parameters_of(member, f"{i}.")
+        self.diagram = Diagram(
+            "model",
+            step,
+            inputs=task.model.ninputs,
+            states=int(ends[-1]),
+            parameters=parameters,
+            dt=task.model.dt,
         )
-        following, y = run_inside(core, "", p, x, felt)
-        return np.concatenate([following, moved, line]), outward.outward(y)
 
-    extra = {"lateness": constant(0), "feedback": constant(np.zeros((task.moves, core.nstates)))}
-    parameters = parameters_of(core, "") | extra
-    return Diagram(
-        "model",
-        step,
-        inputs=core.ninputs,
-        states=int(ends[-1] + lags.sum()),
-        parameters=parameters,
-        dt=task.model.dt,
-    )
+    def at_rest(self, index: int) -> Array:
+        point = self.task.points[index]
+        u, y = np.tile(point.u, (30, 1)), np.tile(point.y, (30, 1))
+        states = [
+            member.filtered(u, y).final[0] if i else point.x
+            for i, member in zip(self.chosen, self.members, strict=True)
+        ]
+        return np.concatenate(
+            [point.u[self.task.manipulated], np.repeat(point.u, self.task.lags), *states]
+        )
 
-
-def _rest_state(task: Task, index: int) -> Array:
-    point = task.points[index]
-    return np.concatenate([point.x, point.u[task.manipulated], np.repeat(point.u, task.lags)])
+    def perturbed(self, lateness: float, shift: float, random: np.random.Generator) -> Diagram:
+        first, room = self.members[0], np.ptp(self.task.usable_range, axis=0)
+        assert first.prior is not None
+        direction = random.normal(size=(len(room), first.nstates)) / np.sqrt(
+            first.nstates * np.diag(first.prior.covariance)
+        )
+        return self.diagram.with_weights(
+            {"lateness": lateness, "feedback": 0.03 * shift * room[:, None] * direction}
+        )
 
 
 def hold_time(task: Task) -> int:
@@ -85,13 +114,18 @@ def _usual_measured(task: Task) -> Array:
 
 
 def rehearse(controller: Controller) -> LoopResponse:
+    """A run on the whole model, through set points across its range."""
     task, fresh = controller.task, controller.copy()
     fresh.reset()
-    r = _set_points(task, np.random.default_rng(0).permutation(len(task.points))[:6])
-    first = np.random.default_rng(0).permutation(len(task.points))[0]
+    stand = Stand(task, range(len(task.model.members)))
+    visited = np.random.default_rng(0).permutation(len(task.points))[:6]
     scenario = Scenario(measured=_usual_measured(task))
     return closed_loop(
-        perturbable(task), fresh, r.T, x0=_rest_state(task, first), scenario=scenario
+        stand.diagram,
+        fresh,
+        _set_points(task, visited).T,
+        x0=stand.at_rest(visited[0]),
+        scenario=scenario,
     )
 
 
@@ -99,21 +133,31 @@ class Rehearsals:
     """Runs with set-point steps, noise, and an upset midway, on models that are each somewhat wrong."""
 
     def __init__(self, task: Task) -> None:
-        assert task.core.prior is not None
-        self.task, self.runs = task, []
-        random, plant = np.random.default_rng(task.seed), perturbable(task)
+        self.task, self.runs = task, list[tuple[Diagram, Array, Setting]]()
+        random, members = np.random.default_rng(task.seed), len(task.model.members)
+        # Where the members disagree the data say little, and the loop must not depend on it.
+        stands = [
+            Stand(task, chosen)
+            for chosen in dict.fromkeys([tuple(range(members)), (members // 2,), (0,)])
+        ]
         moved, spread = task.scaling(task.manipulated), task.model.scalings[1].spread
         room = np.ptp(task.usable_range, axis=0)
+        reach = np.abs(task.step_response(task.reference.settling + 1)[:, -1]) @ room
+        small = np.clip(
+            0.15 * np.median(reach) / np.ptp(task.output_range, axis=0).mean(), 0.01, SMALL_STEPS
+        )
         for before, after, lateness, shift in REHEARSALS:
             visited = random.integers(len(task.points), size=STEPS)
             r, upset = _set_points(task, visited), float(before != after)
+            # Large steps may be all saturation, and tell nothing about small ones.
+            r = r[0] + (r - r[0]) * (small if len(self.runs) % 2 else 1)
             pivot = moved.outward(task.usable_range.mean(axis=0))
             load = 0.05 * upset * room * moved.spread * random.choice([-1, 1], task.moves)
             scenario = Scenario(
                 noise=task.noise * spread,
                 gain=Jump(before, after, 0.46),
                 load=Jump((1 - before) * pivot, (1 - after) * pivot + load, 0.46),
-                output_load=Jump(0, 0.03 * shift * spread, 0.8),
+                output_load=Jump(0, 0.1 * small * shift * spread, 0.8),
                 measured=_usual_measured(task),
             )
             drawn = scenario.drawn(
@@ -125,12 +169,10 @@ class Rehearsals:
             )
             places = np.append(task.manipulated, task.measured)
             setting = Setting(r, *drawn, 0, places, {}, pivot)
-            feedback = random.normal(size=(task.moves, task.core.nstates)) / np.sqrt(
-                np.diag(task.core.prior.covariance)
+            stand = stands[len(self.runs) // 2 % len(stands)]
+            self.runs.append(
+                (stand.perturbed(lateness, shift, random), stand.at_rest(visited[0]), setting)
             )
-            size = 0.03 * shift * room[:, None] / np.sqrt(max(task.core.nstates, 1))
-            wrong = plant.with_weights({"lateness": lateness, "feedback": size * feedback})
-            self.runs.append((wrong, _rest_state(task, visited[0]), setting))
 
     def run(self, controller: Diagram, index: int) -> tuple[Trace, Array]:
         plant, x0, setting = self.runs[index]
@@ -149,7 +191,9 @@ class Rehearsals:
             errors.append(np.sqrt(np.mean(self.errors(trace) ** 2)))
             moves.append(np.abs(np.diff(trace.shown[:, : self.task.moves], axis=0)).mean(axis=0))
         movement = np.mean(moves / self.task.scaling(self.task.manipulated).spread)
-        return float(np.log(np.mean(errors) + 1e-4) + np.log(movement + 1e-4) / MOVEMENT_PER_ERROR)
+        # Between the mean, which one bad run rules, and the geometric mean, which would forgive it.
+        error = np.mean(np.sqrt(errors)) ** 2
+        return float(np.log(error + 1e-4) + np.log(movement + 1e-4) / MOVEMENT_PER_ERROR)
 
     def tuned(self, controller: Diagram, bounds: Mapping[str, tuple[float, float]]) -> Diagram:
         """The best values of the named parameters, by a pattern search over their logarithms.

@@ -124,7 +124,7 @@ class Diagram:
     def with_parameters(self, theta: ArrayLike) -> Self:
         """The same diagram with new values of `parameters`. Nothing is compiled."""
         split = len(self.weights.free)
-        values = vector(theta, split + np.count_nonzero(self.free_states), "theta")
+        values = vector(theta, split + int(self.free_states.sum()), "theta")
         x0 = self.x0.copy()
         x0[self.free_states] = values[split:]
         return self.replace(weights=self.weights.with_free(values[:split]), x0=locked(x0))
@@ -235,11 +235,13 @@ class Diagram:
 
         return estimate_state(self, record, x0)
 
-    def filtered(self, u: Array, y: Array, x0: Array | None = None) -> Trajectory:
+    def filtered(
+        self, u: Array, y: Array, x0: Array | None = None, predicting: bool = False
+    ) -> Trajectory:
         """The state estimator behind `simulate` and `predict`, on rows of samples."""
         from nncontrol.diagrams.estimation import filtered
 
-        return filtered(self, u, y, x0)
+        return filtered(self, u, y, x0, predicting)
 
     def discretize(self, dt: float, substeps: int = 4) -> Diagram:
         """The whole diagram sampled every `dt`, with its input held in between.

@@ -39,12 +39,19 @@ def draw(diagram: Diagram, dual: bool) -> Any:
             label, style = "\n".join(text), {"boxstyle": "square", "fc": "none", "ec": "none"}
         else:
             label, style = _appearance(blocks[node], dual)
-        shapes[node] = axes.text(*place, label, ha="center", va="center", bbox=style, parse_math=False, zorder=3)
+        shapes[node] = axes.text(
+            *place, label, ha="center", va="center", bbox=style, parse_math=False, zorder=3
+        )
     for source, reader in links:
         level = places[source][1] == places[reader][1]
-        skips = level and (abs(places[reader][0] - places[source][0]) > 1.1 * PITCH or places[reader][0] < places[source][0])
+        skips = level and (
+            abs(places[reader][0] - places[source][0]) > 1.1 * PITCH
+            or places[reader][0] < places[source][0]
+        )
         tail, head = (reader, source) if dual else (source, reader)
-        leaves_sideways = (tail in backward) or (head not in backward and places[tail][1] < places[head][1])
+        leaves_sideways = (tail in backward) or (
+            head not in backward and places[tail][1] < places[head][1]
+        )
         turns = places[source][0] != places[reader][0] and not level
         angles = "angle,angleA=0,angleB=90" if leaves_sideways else "angle,angleA=90,angleB=0"
         arrow = {
@@ -61,8 +68,19 @@ def draw(diagram: Diagram, dual: bool) -> Any:
 
 def _appearance(block: Diagram, dual: bool) -> tuple[str, dict[str, str]]:
     if block.name.split("_")[0] == "sum" and not block.weights:
-        signs = block([[float(i == j * block.noutputs) for j in range(block.ninputs // block.noutputs)] for i in range(block.ninputs)])[0]
-        label = "•" if dual else "+" if (signs > 0).all() else "".join("+" if s > 0 else "\N{MINUS SIGN}" for s in signs)
+        signs = block(
+            [
+                [float(i == j * block.noutputs) for j in range(block.ninputs // block.noutputs)]
+                for i in range(block.ninputs)
+            ]
+        )[0]
+        label = (
+            "•"
+            if dual
+            else "+"
+            if (signs > 0).all()
+            else "".join("+" if s > 0 else "\N{MINUS SIGN}" for s in signs)
+        )
         return label, {"boxstyle": "circle", "fc": "white"}
     colour = "#cfe3f5" if len(block.parameters) else "0.93"
     return block.name + "*" * dual, {"boxstyle": "round,pad=0.6", "fc": colour}
@@ -83,7 +101,10 @@ def _layout(links: list[Link], parts: int) -> tuple[dict[int, tuple[float, float
                 seen.add(node)
                 stack += [(node, True), *((child, False) for child in children[node])]
     order = finished[::-1]
-    onward = {node: [child for child in children[node] if order.index(child) > index] for index, node in enumerate(order)}
+    onward = {
+        node: [child for child in children[node] if order.index(child) > index]
+        for index, node in enumerate(order)
+    }
     column = dict.fromkeys(order, 0.0)
     for node in order:
         for child in onward[node]:

@@ -16,6 +16,7 @@ from nncontrol.kalman import kalman_update
 # The start of a warm-up is filtered this often, each time from the last pass's smoothed start.
 PASSES = 4
 SMOOTHED_SAMPLES = 200
+TOLERATED = 10
 
 
 class StatePrior(NamedTuple):
@@ -26,12 +27,15 @@ class StatePrior(NamedTuple):
         covariance: How far the state may be from the nearest of them.
         drift: The covariance of what disturbs the state in one step.
         noise: The variance of each measured output.
+        for_prediction: The drift and noise that predict best a few steps ahead, if they differ
+            from those that best start a long run.
     """
 
     starts: Array
     covariance: Array
     drift: Array
     noise: Array
+    for_prediction: tuple[Array, Array] | None = None
 
 
 @compiled
@@ -51,7 +55,9 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
         covariance, _padded(sensitivity, 0, size - n), noise, error
     )
     updated = estimate + change
-    following, transition = linearised(lambda x: structure.graph(x, step.u, *step.weights)[0], updated[:n])
+    following, transition = linearised(
+        lambda x: structure.graph(x, step.u, *step.weights)[0], updated[:n]
+    )
     for _ in range(2):
         corrected = concatenate([transition @ corrected[:n], corrected[n:]]).T
     variance = np.diag(spread)
@@ -63,7 +69,7 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
             "covariance": (covariance, corrected + _padded(drift, size - n, size - n)),
         },
         written={"y": y, "x": estimate[:n]},
-        summed={"surprise": np.sum(error * error / variance + np.log(variance))},
+        summed={"misfit": np.sum(error * error / variance), "vagueness": np.sum(np.log(variance))},
     )
 
 
@@ -72,21 +78,25 @@ def _padded(matrix: Any, rows: int, columns: int) -> Any:
     return concatenate([wide, np.zeros((rows, wide.shape[1]))])
 
 
-def filtered(diagram: Diagram, u: Array, y: Array, x0: Array | None = None) -> Trajectory:
+def filtered(
+    diagram: Diagram, u: Array, y: Array, x0: Array | None = None, predicting: bool = False
+) -> Trajectory:
     """Each sample's state and output as predicted from the measurements before it."""
     n = diagram.nstates
     if n == 0:
         return free_run(diagram, u, diagram.x0)
     prior = diagram.prior or _vague_prior(diagram, u, y)
+    if predicting and prior.for_prediction:
+        prior = StatePrior(prior.starts, prior.covariance, *prior.for_prediction)
     given = {"weights": diagram.weights.stored, "u": u, "measured": y, "noise": prior.noise}
     starts = prior.starts if x0 is None else x0[None]
     # Each pass may move the start a share of the way, so that all together respect the prior.
     likeliest, doubt = starts[0], prior.covariance / PASSES
     head, smoother = [0, min(len(u), SMOOTHED_SAMPLES)], _filter(diagram.structure, True)
-    for _ in range(PASSES - 1):
+    for turn in range(PASSES - 1):
         run = smoother(
             [head] * len(starts),
-            apart=True,
+            True,
             estimate=np.tile(starts, 2),
             covariance=np.tile(doubt, (2, 2)).ravel(),
             drift=prior.drift,
@@ -94,9 +104,16 @@ def filtered(diagram: Diagram, u: Array, y: Array, x0: Array | None = None) -> T
         )
         away = (starts - likeliest).T
         unlikely = np.sum(away * np.linalg.solve(prior.covariance, away), axis=0)
-        surprise = np.nan_to_num(run["surprise"][:, 0] + unlikely, nan=np.inf)
+        surprise = np.nan_to_num((run["misfit"] + run["vagueness"])[:, 0] + unlikely, nan=np.inf)
         ranked = [i for i in np.argsort(surprise)[:2] if np.isfinite(run["estimate"][i]).all()]
         starts = run["estimate"][ranked, n:] if ranked else starts
+        # Errors far beyond what the prior expects would be explained by an absurd state.
+        excess = (
+            run["misfit"][ranked[0], 0] / (TOLERATED * head[1] * diagram.noutputs) if ranked else 0
+        )
+        if turn and 1 < excess < np.inf:
+            share = min(excess * np.mean(prior.noise / _sizes(np.nan_to_num(y)) ** 2), 0.1)
+            prior = prior._replace(drift=prior.drift + share * prior.covariance)
     start = {"estimate": starts[0], "covariance": doubt.ravel(), "drift": prior.drift}
     run = _filter(diagram.structure, False)([0, len(u)], **start, **given)
     return Trajectory(run["y"], run["x"], run["estimate"])

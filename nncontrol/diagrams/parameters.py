@@ -40,9 +40,11 @@ class Parameter:
         self.trainable = locked(np.asarray(self._like_value(trainable, "trainable") != 0))
         self.scale = self._like_value(scale, "scale")
         if not ((self.lower <= self.value) & (self.value <= self.upper)).all():
-            raise ValueError(f"the parameter {value} is outside its bounds [{lower}, {upper}]")
+            raise ValueError(
+                f"the parameter {value!r} is outside its bounds [{lower!r}, {upper!r}]"
+            )
         if not ((self.scale > 0) & np.isfinite(self.scale)).all():
-            raise ValueError(f"a parameter's scale must be positive, not {scale}")
+            raise ValueError(f"a parameter's scale must be positive, not {scale!r}")
 
     def _like_value(self, given: ArrayLike, what: str) -> Array:
         array = numbers(given, what)

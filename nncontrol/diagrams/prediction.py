@@ -94,7 +94,7 @@ def predict(diagram: Diagram, record: Record, steps: int) -> Response:
     discrete, batch, _ = _prepared(diagram, record, None, True)
     if count(steps, "steps") > len(record):
         raise ValueError(f"steps is {steps} but the record has {len(record)} samples")
-    known = discrete.filtered(batch.u, batch.y)
+    known = discrete.filtered(batch.u, batch.y, predicting=True)
     # The first outputs have no measurement that far before them.
     rows = [free_run(discrete, batch.u[:steps], known.x[0]).y[:-1]]
     block = max(1, BLOCK // steps)

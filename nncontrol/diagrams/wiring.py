@@ -71,7 +71,7 @@ class Wiring:
     @cached_property
     def schedule(self) -> list[tuple[int, list[int]]]:
         """Parts with some of their outputs, in an order in which those can be computed."""
-        known, schedule = set(range(self.ninputs)), []
+        known, schedule = set(range(self.ninputs)), list[tuple[int, list[int]]]()
         waiting = {wire: self.needs(wire) for wire in self.drivers}
         while waiting:
             ready: dict[int, list[int]] = {}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from nncontrol.arrays import Array
-from nncontrol.backends.native.loop import compiled
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.sampling import sampled_for
@@ -92,7 +94,10 @@ class Engine(ABC):
         if (steps := self.reach()) is None:
             return []
         names = list(diagram.weights)
-        return [names[index] for index in _out_of_reach(diagram.structure, steps)]
+        # A frozen block's zeros, such as those of a pure delay, close paths too.
+        frozen = np.delete(diagram.weights.stored, diagram.weights.free).tobytes()
+        key = _Keyed((diagram.structure, frozen), diagram)
+        return [names[index] for index in _out_of_reach(key, steps)]
 
 
 def combined(parts: list[Gradient]) -> Gradient:
@@ -100,9 +105,22 @@ def combined(parts: list[Gradient]) -> Gradient:
     return Gradient(sum(losses), np.sum(weights, axis=0), np.vstack(states))
 
 
-@compiled
-def _out_of_reach(structure: Structure, steps: int) -> list[int]:
+@dataclass(frozen=True)
+class _Keyed:
+    key: Hashable
+    diagram: Diagram = field(compare=False)
+
+
+@lru_cache(maxsize=32)
+def _out_of_reach(keyed: _Keyed, steps: int) -> list[int]:
+    structure, values = keyed.diagram.structure, keyed.diagram.weights.values()
     step = structure.step()
+    weights = (
+        w if mask.any() else value
+        for w, mask, value in zip(step.weights, structure.masks, values, strict=True)
+    )
+    following, y = structure.graph(step.x, step.u, *weights)
+    step = step._replace(following=following, y=y)
     transition = dependence(step.following, step.x)
     into_state = reached_by(step.following, step.trained)
     reached = near = reached_by(step.y, step.trained).any(axis=0)

@@ -29,4 +29,4 @@ class RTRL(ForwardEngine):
         through_state = c @ s
         blocks = [through_state[:, i:j] for i, j in pairwise(accumulate([*sizes, n], initial=0))]
         outputs = [block + direct for block, direct in zip(blocks, [*d, 0], strict=True)]
-        return Recursion([s], [np.eye(*s.shape, sum(sizes))], [following], outputs)
+        return Recursion([s], [np.eye(n, sum(sizes) + n, sum(sizes))], [following], outputs)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.backends.native.loop import Loop, compiled
+from nncontrol.backends.native.loop import Group, Loop, compiled
 from nncontrol.diagrams.structure import Structure
 from nncontrol.engines.losses import Loss
 from nncontrol.graph.dual import dual
@@ -39,7 +39,7 @@ def tape_loops(structure: Structure, loss: Loss, windowed: bool) -> TapeLoops:
     replayed = {x: symbol(*x.shape) for x in kept}
     earlier, *by_weights = substitute(adjoints, replayed)
 
-    fixed = {"weights": step.stored, "emphasis": emphasis}
+    fixed: dict[str, Group] = {"weights": step.stored, "emphasis": emphasis}
     forward = Loop(
         fixed=fixed,
         read={"u": step.u, "target": target},

@@ -7,13 +7,13 @@ import numpy as np
 
 from nncontrol.arrays import Array, Indices, count
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.engines.engine import Engine, Gradient, Sweep
 from nncontrol.diagrams.structure import Step, Structure
+from nncontrol.engines.engine import Engine, Gradient, Sweep
 from nncontrol.engines.forward import Recursion
-from nncontrol.graph.dual import jacobians
-from nncontrol.graph.symbols import concatenate, symbol
 from nncontrol.engines.losses import Cost
 from nncontrol.engines.tape import tape_loops
+from nncontrol.graph.dual import jacobians
+from nncontrol.graph.symbols import concatenate, symbol
 
 SAMPLES_PER_TAPE = 2048
 
@@ -52,7 +52,7 @@ class TruncatedBPTT(Engine):
         by_age = [symbol(*newest.shape) for _ in range(self.depth - 1)]
         following = [newest, *(a @ s for s in by_age)][: len(by_age)]
         rows = concatenate(d, axis=1) + c @ sum(by_age, 0 * newest)
-        blocks = np.split(rows, np.cumsum([w.size for w in step.trained]), axis=1)[:-1]
+        blocks: Any = np.split(rows, np.cumsum([w.size for w in step.trained]), axis=1)[:-1]
         return Recursion(by_age, [np.zeros(s.shape) for s in by_age], following, [*blocks, 0 * c])
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 """NumPy's functions on symbols, each written in the graph's primitives."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -68,7 +69,7 @@ def _power(base: Any, power: Any) -> Symbol:
         if value == 0.5:
             return elementwise("sqrt", x)
         if value.is_integer() and abs(value) <= 16:
-            whole = reduce(np.multiply, [x] * abs(int(value)), lift(np.ones(x.shape)))
+            whole = reduce(operator.mul, [x] * abs(int(value)), lift(np.ones(x.shape)))
             return whole if value >= 0 else 1 / whole
     return elementwise("pow", x, exponent)
 
@@ -101,7 +102,7 @@ def _joined(at_least: Callable[..., Any], axis: Callable[[int], int]) -> Callabl
     return join
 
 
-def _diag(x: Symbol) -> Symbol:
+def _diag(x: Symbol) -> Any:
     return take(x, np.diag(x.positions)) if x.ndim == 2 else np.eye(x.size) * x
 
 

@@ -18,7 +18,7 @@ def estimate_delays(batch: Batch) -> Indices:
     longest = min(LONGEST_DELAY, longest_record // 8, 1500 // max(inputs, 1))
     few = max(1, min(INPUT_LAGS, batch.samples // (15 * (inputs + outputs)), longest_record // 8))
     depth, past = longest + few, min(OUTPUT_LAGS, few)
-    gram, rows = 0.0, 0
+    gram, rows = np.zeros(()), 0
     for u, y in batch.records():
         if len(u) > depth:
             u_lags, y_lags = (
@@ -27,7 +27,7 @@ def estimate_delays(batch: Batch) -> Indices:
             flat = [x.reshape(len(x), -1) for x in (u_lags, y_lags[..., : past + 1])]
             regressors = np.hstack([*flat, np.ones((len(u_lags), 1))])
             gram, rows = gram + regressors.T @ regressors, rows + len(regressors)
-    products: Array = np.asarray(gram) + 1e-10 * rows * np.eye(len(np.asarray(gram)))
+    products: Array = gram + 1e-10 * rows * np.eye(len(gram))
     present = inputs * (depth + 1) + (past + 1) * np.arange(outputs)
     history = np.setdiff1d(np.arange(inputs * (depth + 1), len(products)), present)
 

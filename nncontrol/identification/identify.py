@@ -11,22 +11,23 @@ from nncontrol import display
 from nncontrol.arrays import Array, Indices, count, positive, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.engines.engine import Engine
 from nncontrol.identification.assembly import Assembler
 from nncontrol.identification.data import excerpt, lags_of, shifted
 from nncontrol.identification.linear import LinearStart, kept_stable
-from nncontrol.identification.uncertainty import with_prior
-from nncontrol.identification.survey import survey
+from nncontrol.identification.model import consensus
 from nncontrol.identification.result import Attempt, Identification
 from nncontrol.identification.scaling import Scaling
 from nncontrol.identification.screening import check_information, spikes
 from nncontrol.identification.search import MOST_MEMBERS, Entry, Search
-from nncontrol.identification.structures.given import as_structure
 from nncontrol.identification.structures.automatic import Automatic
+from nncontrol.identification.structures.given import as_structure
 from nncontrol.identification.structures.state_space import around
 from nncontrol.identification.structures.structure import ModelStructure
+from nncontrol.identification.survey import survey
 from nncontrol.identification.trial import Method, Trial, score
+from nncontrol.identification.uncertainty import with_prior
 from nncontrol.identification.workers import Workers
-from nncontrol.engines.engine import Engine
 from nncontrol.records.record import Records, listed
 from nncontrol.training.optimizers.optimizer import Optimizer
 from nncontrol.training.threads import single_threaded_algebra
@@ -89,7 +90,13 @@ def identify(
         searched = excerpt(data, SEARCHED_SAMPLES)
         start = survey(searched, family.states, delays, workers, 0.2 * budget)
         long, automatic = searched is not data, isinstance(family, Automatic)
-        search = Search(workers, method, random, (0.4 if long else 0.9) * budget, fading=not start.best.remembers)
+        search = Search(
+            workers,
+            method,
+            random,
+            (0.4 if long else 0.9) * budget,
+            fading=not start.best.remembers,
+        )
         entries = search.enter(family.candidates(start if family.black_box else start.on(raw)))
         plain = replace(search, method=Method(), log={})
         baseline = _baseline(start, len(entries[0].trials), plain)
@@ -114,7 +121,9 @@ def identify(
             linear, linear_score = with_prior(held)
         model, members = assembler.model([linear], baseline.errors), [linear]
         errors, finished = _mean_errors(chosen), []
-        if not automatic or _clearly_better(errors, baseline.errors, search.rank(chosen[0]) / chosen[0].error):
+        if not automatic or _clearly_better(
+            errors, baseline.errors, search.rank(chosen[0]) / chosen[0].error
+        ):
             trials = _members(chosen, automatic and not long and not start.shooting.span)
             finished = search.finish(
                 trials,
@@ -122,16 +131,15 @@ def identify(
                 (0.8 if long else 0.1) * budget,
             )
             # A fit can be good from its own initial state and yet fragile from an estimated one.
-            limit = min(
-                1.5 * min(restarted for _, restarted in finished),
-                linear_score if automatic else np.inf,
-            )
-            finished = sorted(
-                (pair for pair in finished if pair[1] <= limit), key=lambda pair: pair[1]
-            )
+            fair = 1.5 * max(score(errors), min(restarted for _, restarted in finished))
+            limit = min(fair, linear_score if automatic else np.inf)
+            finished = [pair for pair in finished if pair[1] <= limit]
         if finished:
             assembler = assembler if family.black_box else assembler.unscaled()
             members = [trial for trial, _ in finished]
+            members = [t for t in members if not (search.fading and t.remembers)] or members
+            agreed = consensus([t.y for t in members])
+            members.sort(key=lambda t: score(t.y - agreed))
             model = assembler.model(members, errors, model)
         else:
             chosen = [baseline]
@@ -152,7 +160,7 @@ def _budget(data: Batch) -> float:
 def _checked(delay: ArrayLike, inputs: int) -> Indices:
     delays: Array = vector(delay, inputs, "delay")
     if (delays < 0).any() or (delays % 1).any():
-        raise ValueError(f"delay must be whole numbers of samples, from 0, not {delay}")
+        raise ValueError(f"delay must be whole numbers of samples, from 0, not {delays}")
     return delays.astype(np.int64)
 
 
@@ -175,11 +183,14 @@ def _mean_errors(entries: Sequence[Entry]) -> Array:
 
 
 def _members(entries: Sequence[Entry], several: bool) -> list[Trial]:
-    """The fits of the chosen entries that do well on all of the data, best first."""
-
-    def overall(trial: Trial) -> float:
-        return score(trial.errors)
-
-    each = [sorted(entry.trials, key=overall)[: MOST_MEMBERS // len(entries)] for entry in entries]
-    trials = sorted((trial for ranked in each for trial in ranked), key=overall)
-    return [t for t in trials if overall(t) < 1.5 * overall(trials[0])] if several else trials[:1]
+    """The fits of the chosen entries, the best entry's first, without those that went astray."""
+    each = [
+        sorted(e.trials, key=lambda t: score(t.errors))[: MOST_MEMBERS // len(entries)]
+        for e in entries
+    ]
+    trials = [trial for ranked in each for trial in ranked]
+    return (
+        [t for t in trials if score(t.errors) <= 1.5 * entries[0].error or t is trials[0]]
+        if several
+        else trials[:1]
+    )

@@ -105,7 +105,9 @@ def search_orders(
 
     def improved(trials: list[Trial], iterations: int) -> list[Trial]:
         trials = workers.improve(trials, iterations, METHOD)
-        return sorted(trials if shooting.unstable else map(kept_stable, trials), key=lambda t: t.error)
+        return sorted(
+            trials if shooting.unstable else map(kept_stable, trials), key=lambda t: t.error
+        )
 
     best = 1
     orders = [*range(1, min(fixed, 4)), fixed] if fixed else [n for n in ORDERS if n <= highest]
@@ -145,7 +147,10 @@ def is_better(larger: Trial, smaller: Trial) -> bool:
         np.log(size(smaller) / size(larger))
         for size in (lambda t: t.error, lambda t: innovation_size(t.errors))
     ]
-    slowest = [-1 / np.log(np.clip(linear_part(t.diagram).radius, 1e-9, 1 - 1e-9)) for t in (smaller, larger)]
+    slowest = [
+        -1 / np.log(np.clip(linear_part(t.diagram).radius, 1e-9, 1 - 1e-9))
+        for t in (smaller, larger)
+    ]
     suspect = slowest[1] > max(3 * slowest[0], np.diff(larger.batch.spans).max() / 10)
     return bool(gains[0] > free_run + (0 if gains[1] > charge(samples) and not suspect else 0.5))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ class Model(Diagram):
                 for (prefix, m), own in zip(self._prefixed(), states, strict=True)
             ]
             following, outputs = zip(*steps, strict=True)
-            y = Scaling(p.output_centre, p.output_spread).outward(sum(outputs) / len(outputs))
+            y = Scaling(p.output_centre, p.output_spread).outward(consensus(outputs))
             return np.concatenate([line, *following]), y
 
         parameters = {
@@ -96,13 +97,15 @@ class Model(Diagram):
 
     @property
     def members(self) -> list[Diagram]:
-        """The fitted diagrams, best first. They take scaled, delayed inputs."""
+        """The fitted diagrams, the most typical first. They take scaled, delayed inputs."""
         return [
             member.with_weights({name: self.weights[prefix + name] for name in member.weights})
             for prefix, member in self._prefixed()
         ]
 
-    def filtered(self, u: Array, y: Array, x0: Array | None = None) -> Trajectory:
+    def filtered(
+        self, u: Array, y: Array, x0: Array | None = None, predicting: bool = False
+    ) -> Trajectory:
         """Each member estimates its own state. The delay line's is known from the inputs."""
         lags = lags_of(self.delays)
         u, y = self.scalings[0].inward(u), self.scalings[1].inward(y)
@@ -113,16 +116,16 @@ class Model(Diagram):
         guesses = [None] * len(self._members) if x0 is None else np.split(x0, sizes)[1:-1]
         runs = []
         for member, guess in zip(self.members, guesses, strict=True):
-            run = member.filtered(late[skip:], y[skip:], guess)
+            run = member.filtered(late[skip:], y[skip:], guess, predicting)
             if skip:
-                head = member.filtered(late[:skip], y[:skip], guess)
+                head = member.filtered(late[:skip], y[:skip], guess, predicting)
                 run = Trajectory(np.vstack([head.y, run.y]), np.vstack([head.x, run.x]), run.final)
             runs.append(run)
         ages = np.concatenate([np.empty(0, int), *(np.arange(1, lag + 1) for lag in lags)])
         rows = np.maximum(np.arange(len(u) + 1)[:, None] - ages, 0)
         line = u[rows, np.repeat(np.arange(len(lags)), lags)]
         return Trajectory(
-            self.scalings[1].outward(np.mean([run.y for run in runs], axis=0)),
+            self.scalings[1].outward(consensus([run.y for run in runs])),
             np.hstack([line[:-1], *(run.x for run in runs)]),
             np.hstack([line[-1:], *(run.final for run in runs)]),
         )
@@ -135,6 +138,15 @@ class Model(Diagram):
             f"(dt {self.dt:g}, order {orders}, delay {', '.join(map(str, self.delays)) or 'none'}, "
             f"{display.plural(len(self.parameters), 'parameter')}{averaged})"
         )
+
+
+def consensus(outputs: Sequence[Any]) -> Any:
+    """The mean, without the two extremes if there are enough, so that no one member can run away with it."""
+    if len(outputs) < 4:
+        return sum(outputs) / len(outputs)
+    return (sum(outputs) - reduce(np.maximum, outputs) - reduce(np.minimum, outputs)) / (
+        len(outputs) - 2
+    )
 
 
 def delay_line(line: Any, u: Any, lags: Indices) -> tuple[Any, Any]:

@@ -24,7 +24,7 @@ class Identification:
 
     Attributes:
         model: Ready to simulate, validate and control, in the record's units.
-        diagram: The best member by itself, in the record's units and without the dead time. It is
+        diagram: The most typical member by itself, in the record's units and without the dead time. It is
             continuous if its structure was.
         tried: Every candidate, best first.
         estimates: For a grey box, each physical parameter's value and standard error.

@@ -42,7 +42,7 @@ class Entry:
 
     @cached_property
     def remembers(self) -> bool:
-        return any(trial.remembers for trial in self.trials)
+        return sum(trial.remembers for trial in self.trials) > len(self.trials) / 2
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Search:
         drawn = [candidate.draw(self.random) for candidate in candidates]
         costs = 0.6 * iterations * np.cumsum([trial.cost for trial in drawn])
         folds = int(np.clip(share * self.budget / costs[-1], 1, FOLDS))
-        entrants = max(3, np.count_nonzero(costs <= share * self.budget))
+        entrants = max(3, int((costs <= share * self.budget).sum()))
         return [
             Entry(
                 label,
@@ -104,7 +104,10 @@ class Search:
     def committee(self, most: int) -> list[Entry]:
         """The best entry, joined by others while the mean of their runs does clearly better."""
         entries = sorted(self.log.values(), key=self.rank)
-        chosen, entries = entries[:1], [e for e in entries if self.rank(e) < 1.5 * self.rank(entries[0])]
+        chosen, entries = (
+            entries[:1],
+            [e for e in entries if self.rank(e) < 1.5 * self.rank(entries[0])],
+        )
         errors = {entry.label: entry.errors for entry in entries}
 
         def together(other: Entry | None = None) -> float:

@@ -54,7 +54,9 @@ def _refined_delays(
         # Dead time and a direct effect have to earn their place clearly: most plants have neither.
         size = (
             0.02 * trial.diagram.nstates / outputs
-            + 0.005 * delays.mean() + 0.04 * (delays != 1).mean()
+            + 0.005 * delays.mean()
+            + 0.04 * (delays > 1).mean()
+            + 0.15 * (delays == 0).any()
         )
         return float(np.log(trial.error * innovation_size(trial.errors)) / 2 + size)
 
@@ -122,7 +124,8 @@ def _shooting(batch: Batch) -> Shooting:
     orders = range(1, min(len(subspace.state), 3 * batch.y.shape[1] + 1, 8) + 1)
     models = [subspace.model(order, False) for order in orders]
     stable = [
-        linear_trial(model.stabilised(), False, batch).improved(20, METHOD) for model in models[:2]]
+        linear_trial(model.stabilised(), False, batch).improved(20, METHOD) for model in models[:2]
+    ]
     if any(np.log(max(model.radius, 1)) * longest > 5 for model in models):
         spans = cut(batch, SHORT_SPAN).spans[:60]
         short = Batch(batch.u[: spans[-1, 1]], batch.y[: spans[-1, 1]], spans, batch.dt)

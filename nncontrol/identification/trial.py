@@ -87,8 +87,13 @@ class Trial:
         """Whether, late in its runs, it still matters what state they began in."""
         x, spans = self.states_along(), self.batch.spans
         late = np.concatenate([np.arange(b - a) > (b - a) / 4 for a, b in spans])
-        others = (replace(self, states=x[(spans @ [1 - share, share]).astype(int)]) for share in (0.3, 0.6))
-        return any(score((other.errors - self.errors)[late]) > 0.3 * score(self.errors) for other in others)
+        others = (
+            replace(self, states=x[(spans @ [1 - share, share]).astype(int)])
+            for share in (0.3, 0.6)
+        )
+        return any(
+            score((other.errors - self.errors)[late]) > 0.3 * score(self.errors) for other in others
+        )
 
     def states_along(self) -> Array:
         return free_run(self.diagram, self.batch.u, self.states, self.batch.spans, True).x

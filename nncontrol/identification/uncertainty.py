@@ -12,7 +12,7 @@ from nncontrol.identification.trial import NEGLIGIBLE, Method, Trial, score
 
 STARTS, RESTARTS = 5, 6
 WARMUP, LONGEST_RUN = 20, 3000
-TUNING_SAMPLES, TUNING_HORIZON = 1000, 10
+TUNING_SAMPLES, TUNING_HORIZON = 1000, 5
 
 
 def white_noise(errors: Array) -> Array:
@@ -45,8 +45,10 @@ def state_prior(trial: Trial) -> tuple[StatePrior, float]:
         for noise, drift in choices
     ]
     scores = np.array([_scores(trial, prior) for prior in priors])
-    best = np.argmin(np.log(scores) @ [1, 0.3])
-    return priors[best], float(scores[best, 0])
+    starting, predicting = (priors[best] for best in scores.argmin(axis=0))
+    return starting._replace(for_prediction=(predicting.drift, predicting.noise)), float(
+        scores[:, 0].min()
+    )
 
 
 def _scores(trial: Trial, prior: StatePrior) -> tuple[float, float]:

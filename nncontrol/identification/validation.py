@@ -54,7 +54,7 @@ def validate(
     with np.errstate(all="ignore"):
         runs = [run_after_warmup(diagram, u, y, warmup) for u, y in batch.records()]
         simulated = np.vstack([run.y for run in runs])
-        tracked = [diagram.filtered(u, y) for u, y in batch.records()]
+        tracked = [diagram.filtered(u, y, predicting=True) for u, y in batch.records()]
         ahead, repeated = _errors_ahead(diagram, batch, tracked, warmup)
         baseline = None
         if known and known.baseline:

@@ -11,7 +11,12 @@ Columns = Sequence[str] | Mapping[str, str]
 
 
 def read(
-    path: str | PathLike[str], inputs: Columns, outputs: Columns, *, time: str | None = None, dt: float | None = None
+    path: str | PathLike[str],
+    inputs: Columns,
+    outputs: Columns,
+    *,
+    time: str | None = None,
+    dt: float | None = None,
 ) -> Record:
     """Read the named columns of a CSV file. `{"pump": "uVal"}` reads a column under another name."""
     import pandas as pd
@@ -20,7 +25,9 @@ def read(
         raise ValueError("give either the time column, as time=, or the sample time, as dt=")
     with open(path, "rb") as file:
         table = pd.read_csv(file, index_col=False)
-    sides = [dict(x) if isinstance(x, Mapping) else {name: name for name in x} for x in (inputs, outputs)]
+    sides = [
+        dict(x) if isinstance(x, Mapping) else {name: name for name in x} for x in (inputs, outputs)
+    ]
     for column in [*sides[0].values(), *sides[1].values(), *filter(None, [time])]:
         if column not in table:
             raise ValueError(f"there is no column {column!r}; there are {list(table)}")

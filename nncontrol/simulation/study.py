@@ -32,17 +32,21 @@ class Study:
         """Medians over the seeds, the worst tracking error, and the number of failures."""
         groups = self.runs.groupby(FACTORS, sort=False)
         medians = groups[list(MEASURES)].median()
-        return medians.assign(worst_error=groups["tracking_error"].max(), failures=groups["failure"].count())
+        return medians.assign(
+            worst_error=groups["tracking_error"].max(), failures=groups["failure"].count()
+        )
 
     def __repr__(self) -> str:
-        return f"Study of {len(self.runs):,} runs, as medians\n{self.summary().to_string(float_format='{:.4g}'.format)}"
+        shown = self.summary().to_string(float_format="{:.4g}".format)
+        return f"Study of {len(self.runs):,} runs, as medians\n{shown}"
 
     def plot(self) -> Any:
         """Draw the spread of the tracking error and of the effort, and return the figure."""
         groups = list(self.runs.groupby(FACTORS, sort=False))
         varying = [self.runs[factor].nunique() > 1 or factor == "controller" for factor in FACTORS]
         names = [
-            ", ".join(np.array(key, str)[varying]) + f" ({runs.failure.count()} failed)" * bool(runs.failure.count())
+            ", ".join(np.array(key, str)[varying])
+            + f" ({runs.failure.count()} failed)" * bool(runs.failure.count())
             for key, runs in groups
         ]
         figure, axes = display.figure(1, 2, height=0.8 + 0.35 * len(groups), sharey=True)
@@ -52,7 +56,9 @@ class Study:
                 spread = np.linspace(-0.2, 0.2, len(runs)) * (len(runs) > 1)
                 axis.plot(runs[measure], row + spread, ".", color=colours[key[0]], alpha=0.6)
                 axis.plot([runs[measure].median()] * 2, [row - 0.35, row + 0.35], "k")
-            axis.set(xlabel=measure.replace("_", " "), xlim=(0, None), ylim=(len(groups) - 0.5, -0.5))
+            axis.set(
+                xlabel=measure.replace("_", " "), xlim=(0, None), ylim=(len(groups) - 0.5, -0.5)
+            )
         axes[0].set_yticks(range(len(groups)), names, parse_math=False)
         return figure
 
@@ -78,17 +84,26 @@ def study(
     from joblib import Parallel, delayed
 
     drawn = range(count(seeds, "seeds")) if isinstance(seeds, int) else list(seeds)
-    factors = [_named(group).items() for group in (controllers, plants, scenarios or {"nominal": Scenario()})]
+    factors = [
+        _named(group).items()
+        for group in (controllers, plants, scenarios or {"nominal": Scenario()})
+    ]
     if not all(isinstance(controller, Regulator) for _, controller in factors[0]):
         raise TypeError("the second argument must be controllers from nc.design_controller")
-    cases = list(product(*factors, drawn))
+    cases: list[Any] = list(product(*factors, drawn))
     jobs = (delayed(_run)(c, p, s, seed, reference, x0) for (_, c), (_, p), (_, s), seed in cases)
     # A predictive controller's solver cannot be shared between threads.
     workers = -1 if all(controller.is_compiled for _, controller in factors[0]) else None
     rows = []
     with display.progress_bar(len(cases), "study", progress) as bar:
-        for (*named, seed), measures in zip(cases, Parallel(workers, prefer="threads", return_as="generator")(jobs), strict=True):
-            rows.append({f: name for f, (name, _) in zip(FACTORS, named, strict=True)} | {"seed": seed} | measures)
+        for (*named, seed), measures in zip(
+            cases, Parallel(workers, prefer="threads", return_as="generator")(jobs), strict=True
+        ):
+            rows.append(
+                {f: name for f, (name, _) in zip(FACTORS, named, strict=True)}
+                | {"seed": seed}
+                | measures
+            )
             bar.update()
     return Study(pd.DataFrame(rows, columns=[*FACTORS, "seed", *MEASURES, "failure"]))
 
@@ -99,7 +114,9 @@ def _named(group: Any) -> dict[Any, Any]:
     return dict(enumerate(group if isinstance(group, list | tuple) else [group]))
 
 
-def _run(controller: Regulator, plant: Any, scenario: Any, seed: int, reference: ArrayLike, x0: Any) -> dict[str, Any]:
+def _run(
+    controller: Regulator, plant: Any, scenario: Any, seed: int, reference: ArrayLike, x0: Any
+) -> dict[str, Any]:
     import cloudpickle
 
     try:

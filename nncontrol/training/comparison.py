@@ -29,7 +29,14 @@ from nncontrol.training.optimizers.descent import Adam
 from nncontrol.training.optimizers.optimizer import Optimizer
 from nncontrol.training.train import paired, train
 
-ENGINES = (BPTT(), RTRL(), DynamicBackprop(), TruncatedBPTT(20), TruncatedBPTT(2, 1), StaticBackprop())
+ENGINES = (
+    BPTT(),
+    RTRL(),
+    DynamicBackprop(),
+    TruncatedBPTT(20),
+    TruncatedBPTT(2, 1),
+    StaticBackprop(),
+)
 DEPTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 # Seeds after the first start this far from the diagram's parameters, in their scales.
 SCATTER = 0.1
@@ -61,11 +68,21 @@ class Comparison:
         """Draw errors, costs, the effect of truncation and the learning curves. Returns the figure."""
         figure, axes = display.figure(2, 3, height=3.2)
         colours = [f"C{i}" for i in range(len(self.table))]
-        for axis, column in zip(axes, ("gradient error", "ns per sample", "memory, kB"), strict=False):
-            axis.barh(self.table.index, self.table[column].clip(lower=1e-17), color=colours, log=axis is axes[0])
+        for axis, column in zip(
+            axes, ("gradient error", "ns per sample", "memory, kB"), strict=False
+        ):
+            axis.barh(
+                self.table.index,
+                self.table[column].clip(lower=1e-17),
+                color=colours,
+                log=axis is axes[0],
+            )
             axis.set(xlabel=column, ylim=(len(colours) - 0.5, -0.5))
             axis.tick_params(labelleft=axis is axes[0])
-        time, error = self.truncation["ns per sample"], self.truncation["gradient error"].clip(lower=1e-17)
+        time, error = (
+            self.truncation["ns per sample"],
+            self.truncation["gradient error"].clip(lower=1e-17),
+        )
         axes[3].semilogy(time, error, "o-", color="0.3")
         for depth in self.truncation.index:
             axes[3].annotate(depth, (time[depth], error[depth]), (4, 4), textcoords="offset points")
@@ -73,7 +90,9 @@ class Comparison:
         for colour, fits in zip(colours, self.fits.values(), strict=True):
             for fit in fits:
                 axes[4].semilogy(fit.losses, color=colour, linewidth=1, alpha=0.7)
-                axes[5].loglog(fit.seconds[1:], fit.losses[1:], color=colour, linewidth=1, alpha=0.7)
+                axes[5].loglog(
+                    fit.seconds[1:], fit.losses[1:], color=colour, linewidth=1, alpha=0.7
+                )
         axes[4].set(xlabel="iteration", ylabel="loss")
         axes[5].set(xlabel="seconds", ylabel="loss")
         return figure
@@ -109,35 +128,60 @@ def compare(
 
     def measured(engine: Engine) -> dict[str, float]:
         found = (gradient(start, record, engine)[1] for start in starts)
-        errors = [np.linalg.norm(g - e) / (np.linalg.norm(e) or 1) for g, e in zip(found, exact, strict=True)]
+        errors = [
+            np.linalg.norm(g - e) / (np.linalg.norm(e) or 1)
+            for g, e in zip(found, exact, strict=True)
+        ]
         seconds, memory = _cost(lambda: gradient(model, record, engine))
-        return {"gradient error": float(np.median(errors)), "ns per sample": 1e9 * seconds / samples, "memory, kB": memory / 1e3}
+        return {
+            "gradient error": float(np.median(errors)),
+            "ns per sample": 1e9 * seconds / samples,
+            "memory, kB": memory / 1e3,
+        }
 
     rows, fits = {}, {}
-    with warnings.catch_warnings(), display.progress_bar(len(engines), "comparing", progress) as bar:
+    with (
+        warnings.catch_warnings(),
+        display.progress_bar(len(engines), "comparing", progress) as bar,
+    ):
         # The table says which weights get no gradient.
         warnings.filterwarnings("ignore", ".* gives no gradient to")
         for engine in engines:
             name = str(engine)
             rows[name] = measured(engine)
-            fits[name] = [fit for start in starts if (fit := _trained(start, record, engine, optimizer, iterations))]
+            fits[name] = [
+                fit
+                for start in starts
+                if (fit := _trained(start, record, engine, optimizer, iterations))
+            ]
             rows[name]["trained loss"] = np.median([fit.loss for fit in fits[name]] or np.nan)
             rows[name]["seconds"] = np.median([fit.seconds[-1] for fit in fits[name]] or np.nan)
-            rows[name]["weights missed"] = sum(map(model.weights.owners().count, engine.starved(model)))
+            rows[name]["weights missed"] = sum(
+                map(model.weights.owners().count, engine.starved(model))
+            )
             bar.update()
-        truncation = {depth: measured(TruncatedBPTT(depth, 1)) for depth in DEPTHS if depth < 2 * samples}
+        truncation = {
+            depth: measured(TruncatedBPTT(depth, 1)) for depth in DEPTHS if depth < 2 * samples
+        }
     tables = (pd.DataFrame.from_dict(table, orient="index") for table in (rows, truncation))
     return Comparison(next(tables), next(tables).rename_axis("depth"), fits, optimizer)
 
 
 def _scattered(diagram: Diagram, seed: int) -> Diagram:
     weights, theta = diagram.weights, diagram.parameters
-    noise = SCATTER * (seed > 0) * weights.scale * np.random.default_rng(seed).normal(size=len(weights.free))
+    noise = (
+        SCATTER
+        * (seed > 0)
+        * weights.scale
+        * np.random.default_rng(seed).normal(size=len(weights.free))
+    )
     theta[: len(noise)] = np.clip(theta[: len(noise)] + noise, weights.lower, weights.upper)
     return diagram.with_parameters(theta)
 
 
-def _trained(start: Diagram, record: Records, engine: Engine, optimizer: Optimizer, iterations: int) -> Fit | None:
+def _trained(
+    start: Diagram, record: Records, engine: Engine, optimizer: Optimizer, iterations: int
+) -> Fit | None:
     try:
         train(start, record, engine, optimizer, iterations=1, progress=False)
         return train(start, record, engine, optimizer, iterations=iterations, progress=False)

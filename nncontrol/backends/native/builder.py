@@ -33,7 +33,7 @@ class View(NamedTuple):
     """Where an array's elements are: offsets from `pointer` or, without one, register lanes."""
 
     pointer: str | None
-    index: Indices
+    index: Indices  # type: ignore[assignment]
 
     def at(self, *key: Any) -> View:
         return View(self.pointer, self.index[key])

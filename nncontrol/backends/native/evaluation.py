@@ -101,7 +101,7 @@ class Evaluator:
 
     def _write_elementwise(self, x: Symbol, target: View, add: bool) -> None:
         """One pass computes `x` together with the element-by-element work that only it needs."""
-        fused, leaves = [x], []
+        fused, leaves = [x], list[Symbol]()
         for member in fused:
             for operand in member.operands:
                 joins = operand not in self.views and operand.op in OPERATIONS

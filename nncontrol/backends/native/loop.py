@@ -49,7 +49,7 @@ class Loop:
         for name in carried:
             shapes = [[x.shape for x in groups[side][name]] for side in (2, 3)]
             assert shapes[0] == shapes[1], f"{name} changes shape between steps: {shapes}"
-        scan = Scan(*groups, backward=backward)  # type: ignore[misc]
+        scan = Scan(backward, *groups)
         self.backward = backward
         self._fixed, self._read, self._carried, _, self._written, self._summed = (
             {name: size_of(group) for name, group in kind.items()} for kind in groups
@@ -59,7 +59,7 @@ class Loop:
         self._scratch_size = writer.code.scratch_size + CACHE_LINE
         self._code = MachineCode(writer.text(), 4 + len(scan.arguments))
 
-    def __call__(self, spans: ArrayLike, apart: bool = False, **given: Any) -> dict[str, Array]:
+    def __call__(self, spans: ArrayLike, apart: bool = False, /, **given: Any) -> dict[str, Array]:
         """Run over rows [start, stop) of each span, and return all that is carried, written or summed.
 
         Sums have one row, or one for each span if `apart`. An array given under the name of a
@@ -84,7 +84,7 @@ class Loop:
         self, runs: int, steps: int, reach: int, apart: bool, given: dict[str, Any]
     ) -> dict[str, Array]:
         # Every size is checked here, because machine code checks nothing.
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for name, size in self._fixed.items():
             arrays[name] = np.ascontiguousarray(given[name], float).reshape(size)
         for name, size in self._read.items():

@@ -20,13 +20,13 @@ def size_of(group: Sequence[Symbol]) -> int:
 class Scan:
     """What a loop takes and gives. Each name is one array, with its symbols side by side."""
 
+    backward: bool
     fixed: Groups
     read: Groups
     carried: Groups
     following: Groups
     written: Groups
     summed: Groups
-    backward: bool
 
     @property
     def arguments(self) -> list[str]:
@@ -77,16 +77,19 @@ class ScanWriter:
         for x in needed:
             values.view(x)
         for x in order:
-            if x in varying and x.op == "matmul" and (matrix := x.operands[1]) not in varying:
-                # An aligned copy, in the order that makes its product fastest.
-                if not products.is_small(x.operands[0].shape, x.shape[2], self.code.width):
-                    view = values.view(matrix)
-                    if view.stride(1) == 1 and x.shape[2] < min(
-                        matrix.shape[1], 4 * self.code.width
-                    ):
-                        values.views[matrix] = self.code.packed(view.transposed()).transposed()
-                    else:
-                        values.views[matrix] = self.code.packed(view)
+            if x in varying and x.op == "matmul" and x.operands[1] not in varying:
+                self._pack(*x.operands)
+
+    def _pack(self, rows: Symbol, matrix: Symbol) -> None:
+        """Give a large fixed matrix an aligned copy, in the order that makes its product fastest."""
+        code, (_, inner, columns) = self.code, matrix.shape
+        if products.is_small(rows.shape, columns, code.width):
+            return
+        view = self.values.view(matrix)
+        by_dots = view.stride(1) == 1 and columns < min(inner, 4 * code.width)
+        self.values.views[matrix] = (
+            code.packed(view.transposed()).transposed() if by_dots else code.packed(view)
+        )
 
     def _run(self, run: str, cursors: list[str]) -> None:
         scan, code, values = self.scan, self.code, self.values

@@ -19,12 +19,12 @@ import numpy as np
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.identifier import TUNING, Belief, Identifier
-from nncontrol.graph.dual import linearised
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.shell import Shell
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import Rehearsals
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.graph.dual import linearised
 from nncontrol.graph.stacking import stacked
 from nncontrol.graph.symbols import concatenate, lift, symbol
 from nncontrol.identification.model import delay_line

@@ -9,11 +9,11 @@ from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Ahead
 from nncontrol.controllers.designs.design import Design, require_stable_inverse
 from nncontrol.controllers.identifier import TUNING, Belief, Identifier
-from nncontrol.graph.dual import linearised
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.shell import Shell
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import Rehearsals
+from nncontrol.graph.dual import linearised
 from nncontrol.identification.model import delay_line
 
 NEWTON_STEPS, LONGEST_STEP = 4, 0.7

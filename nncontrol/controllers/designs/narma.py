@@ -44,7 +44,9 @@ class NarmaL2(Design):
         require_stable_inverse(task, "NARMA-L2")
         shell = Shell(_NarmaLaw(task, self.hidden))
         bounds = {"bandwidth": (1e-2, 1), "closing": (1e-2, 1)}
-        return Controller(Rehearsals(task).tuned(shell.diagram("NARMA-L2"), bounds), shell.layout, task, False, [])
+        return Controller(
+            Rehearsals(task).tuned(shell.diagram("NARMA-L2"), bounds), shell.layout, task, False, []
+        )
 
 
 class _NarmaLaw(Law):
@@ -60,7 +62,12 @@ class _NarmaLaw(Law):
     def at_rest(self, rest: Rest, p: Any) -> Memory:
         outputs, inputs = np.repeat(rest.y, self.lags[0]), np.repeat(rest.u, self.lags[1])
         _, (predicted, _) = self.nets.step([], np.concatenate([outputs, inputs, rest.u]), p)
-        return {"outputs": outputs, "inputs": inputs, "predictions": predicted * np.ones(self.delay), "mismatch": rest.y - predicted}
+        return {
+            "outputs": outputs,
+            "inputs": inputs,
+            "predictions": predicted * np.ones(self.delay),
+            "mismatch": rest.y - predicted,
+        }
 
     def decide(self, memory: Memory, now: Now, p: Any) -> Decision:
         task, due = self.task, memory["predictions"][-1:]
@@ -74,10 +81,20 @@ class _NarmaLaw(Law):
         wanted = wanted + (1 - p.closing) * (y - now.target) * (self.delay == 1)
         u = np.clip(now.u + (wanted - mismatch - held) / floored, now.lowest, now.highest)
         predictions = shift(memory["predictions"], held + g * (u - now.u))[0]
-        return Decision(u, {"outputs": outputs, "inputs": inputs, "predictions": predictions, "mismatch": mismatch})
+        return Decision(
+            u,
+            {
+                "outputs": outputs,
+                "inputs": inputs,
+                "predictions": predictions,
+                "mismatch": mismatch,
+            },
+        )
 
 
-def _fitted(task: Task, lags: tuple[int, int], delay: int, hidden: tuple[int, int], gain: float) -> Diagram:
+def _fitted(
+    task: Task, lags: tuple[int, int], delay: int, hidden: tuple[int, int], gain: float
+) -> Diagram:
     """A block from (z, u) to (f + g u, g), trained on short runs from the rest points."""
     length, width = SAMPLES_PER_RUN + sum(lags), sum(lags)
     u = random_steps(RUNS * length, tuple(task.usable_range[:, 0]), hold=(1, 6), seed=task.seed)
@@ -87,7 +104,9 @@ def _fitted(task: Task, lags: tuple[int, int], delay: int, hidden: tuple[int, in
     # The core has no dead time: y(k) here follows from the inputs given delay - 1 samples earlier.
     k = (starts[:, None] + np.arange(lags[0], length - delay)).ravel()
     k = k[np.abs(y[k + delay] - task.output_range.mean()) < np.ptp(task.output_range)]
-    columns = [y[k - i] for i in range(lags[0])] + [u[k + delay - 1 - i] for i in (*range(1, lags[1] + 1), 0)]
+    columns = [y[k - i] for i in range(lags[0])] + [
+        u[k + delay - 1 - i] for i in (*range(1, lags[1] + 1), 0)
+    ]
 
     def predict(v: Any, p: Any) -> list[Any]:
         g = gain * (1 + p.g(v[:-1]))

@@ -56,7 +56,9 @@ class NeuralIndirect(Design):
 
     def build(self, task: Task) -> Controller:
         if isinstance(self.engine, BPTT) or not hasattr(self.engine, "recursion"):
-            raise ValueError(f"{self.engine} cannot run online; use RTRL, DynamicBackprop or TruncatedBPTT")
+            raise ValueError(
+                f"{self.engine} cannot run online; use RTRL, DynamicBackprop or TruncatedBPTT"
+            )
         if not isinstance(self.optimizer, Descent | ExtendedKalman):
             raise ValueError("online training needs GradientDescent, Adam or ExtendedKalman")
         if (reach := self.engine.reach()) is not None and reach <= task.dead_time:
@@ -68,8 +70,16 @@ class NeuralIndirect(Design):
         # Short runs first: an untrained controller may not hold an unstable plant for long.
         linear = loop.frozen("net")
         for samples in (len(record) // STEPS // 2, len(record) // 6, len(record)):
-            linear = train(linear, record[:samples], iterations=30, weight_decay=1e-2, progress=False).model
-        loop = train(loop.with_weights(linear.weights), record, iterations=100, weight_decay=1e-2, progress=False).model
+            linear = train(
+                linear, record[:samples], iterations=30, weight_decay=1e-2, progress=False
+            ).model
+        loop = train(
+            loop.with_weights(linear.weights),
+            record,
+            iterations=100,
+            weight_decay=1e-2,
+            progress=False,
+        ).model
         shell = Shell(_NeuralLaw(task, self, loop))
         return Controller(shell.diagram("neural indirect"), shell.layout, task, True, [])
 
@@ -85,11 +95,15 @@ class _Network:
         # It starts as a gentle integral controller: one that saturates at once has no gradient.
         samples = 10 if task.model.experience.span else hold_time(task)
         linear = np.zeros((task.moves, inputs))
-        linear[:, : task.outputs] = np.linalg.pinv(np.median(task.step_response(samples)[:, -1], axis=0), 1e-3) / samples
+        linear[:, : task.outputs] = (
+            np.linalg.pinv(np.median(task.step_response(samples)[:, -1], axis=0), 1e-3) / samples
+        )
         self.parameters = parameters_of(self.net, "net.") | {"linear": Parameter(linear, scale=1)}
 
     def at_rest(self, y: Any, u: Any) -> Any:
-        return np.concatenate([np.tile(y, self.ends[0] // len(y)), np.tile(u, np.diff(self.ends)[0] // len(u))])
+        return np.concatenate(
+            [np.tile(y, self.ends[0] // len(y)), np.tile(u, np.diff(self.ends)[0] // len(u))]
+        )
 
     def step(self, taps: Any, goal: Any, target: Any, y: Any, p: Any) -> tuple[Any, Any]:
         """The next taps, and the input before any limit."""
@@ -98,7 +112,9 @@ class _Network:
         features = np.concatenate([goal, target, y, outputs, inputs])
         # Less what it would say had all come to rest, so that it rests only without an error.
         rested = np.concatenate([y, y, y, self.at_rest(y, last)])
-        now, at_rest = (run_inside(self.net, "net.", p, [], v)[1] + p["linear"] @ v for v in (features, rested))
+        now, at_rest = (
+            run_inside(self.net, "net.", p, [], v)[1] + p["linear"] @ v for v in (features, rested)
+        )
         return shift(outputs, y)[0], last + now - at_rest
 
 
@@ -112,23 +128,39 @@ def _loop(task: Task, network: _Network, online: bool) -> Diagram:
 
     def step(state: Any, signals: Any, p: Any) -> tuple[Any, Any]:
         x, taps, line, late = np.split(state, ends)
-        goal, target, load, measured_y, applied, estimate, low, high = np.split(signals, np.cumsum([m, m, nu, m, nu, n, nu]))
+        goal, target, load, measured_y, applied, estimate, low, high = np.split(
+            signals, np.cumsum([m, m, nu, m, nu, n, nu])
+        )
         past_outputs, inputs = np.split(taps, network.ends[:1])
         if online:
-            x, inputs = surrogate(estimate, x), np.concatenate([surrogate(applied, inputs[:nu]), inputs[nu:]])
+            x, inputs = (
+                surrogate(estimate, x),
+                np.concatenate([surrogate(applied, inputs[:nu]), inputs[nu:]]),
+            )
         y = run_inside(task.core, "model.", p, x, late)[1]
         y = surrogate(measured_y, y) if online else y
         outputs, wanted = network.step(np.concatenate([past_outputs, inputs]), goal, target, y, p)
         u = np.clip(wanted, *((low, high) if online else task.usable_range))
         line, late = delay_line(line, task.merged(u + load, usual), task.lags)
         x = run_inside(task.core, "model.", p, x, late)[0]
-        return np.concatenate([x, outputs, shift(inputs, u)[0], line, late]), np.concatenate([y, u if online else MOVE_COST * (wanted - inputs[:nu])])
+        return np.concatenate([x, outputs, shift(inputs, u)[0], line, late]), np.concatenate(
+            [y, u if online else MOVE_COST * (wanted - inputs[:nu])]
+        )
 
     point = task.points[0]
-    x0 = np.concatenate([point.x, network.at_rest(point.y, point.u[task.manipulated]), np.repeat(point.u, task.lags), point.u])
+    x0 = np.concatenate(
+        [
+            point.x,
+            network.at_rest(point.y, point.u[task.manipulated]),
+            np.repeat(point.u, task.lags),
+            point.u,
+        ]
+    )
     parameters = network.parameters | parameters_of(task.core, "model.")
     inputs = 3 * m + 4 * nu + n if online else 2 * m + nu
-    return Diagram("controller and model", step, inputs=inputs, states=len(x0), parameters=parameters, x0=x0)
+    return Diagram(
+        "controller and model", step, inputs=inputs, states=len(x0), parameters=parameters, x0=x0
+    )
 
 
 def training_problem(task: Task, hidden: int = 10) -> tuple[Diagram, Record]:
@@ -139,9 +171,13 @@ def training_problem(task: Task, hidden: int = 10) -> tuple[Diagram, Record]:
     for goal, change in zip(goals, np.diff(goals, axis=0, prepend=[task.points[0].y]), strict=True):
         transient = reference.A @ transient - reference.rest @ change
         targets.append(goal + reference.C @ transient)
-    loads = np.roll(np.repeat(LOAD * random.normal(size=(STEPS, task.moves)), hold, axis=0), hold // 2, axis=0)
+    loads = np.roll(
+        np.repeat(LOAD * random.normal(size=(STEPS, task.moves)), hold, axis=0), hold // 2, axis=0
+    )
     wanted = np.hstack([targets, np.zeros_like(loads)])
-    return _loop(task, _Network(task, hidden), False), Record(np.hstack([goals, targets, loads]).T, wanted.T)
+    return _loop(task, _Network(task, hidden), False), Record(
+        np.hstack([goals, targets, loads]).T, wanted.T
+    )
 
 
 class _NeuralLaw(Law):
@@ -149,7 +185,11 @@ class _NeuralLaw(Law):
 
     def __init__(self, task: Task, design: NeuralIndirect, trained: Diagram) -> None:
         super().__init__(task)
-        self.design, self.identifier, self.network = design, Identifier(task), _Network(task, design.hidden)
+        self.design, self.identifier, self.network = (
+            design,
+            Identifier(task),
+            _Network(task, design.hidden),
+        )
         self.loop = _loop(task, self.network, True).with_parameters(trained.parameters)
         self.parameters = self.identifier.parameters | TUNING | {"designed": self.loop.parameters}
         self.step = self.loop.structure.step()
@@ -158,11 +198,22 @@ class _NeuralLaw(Law):
 
     def _optimizer_memory(self) -> list[Array]:
         optimizer, size = self.design.optimizer, len(self.loop.parameters)
-        return [optimizer.covariance * np.eye(size)] if isinstance(optimizer, ExtendedKalman) else optimizer.initial(size)
+        return (
+            [optimizer.covariance * np.eye(size)]
+            if isinstance(optimizer, ExtendedKalman)
+            else optimizer.initial(size)
+        )
 
     def at_rest(self, rest: Rest, p: Any) -> Memory:
         task, inputs = self.task, self.task.merged(rest.u, rest.measured)
-        loop = np.concatenate([rest.x, self.network.at_rest(rest.y, rest.u), inputs[np.repeat(np.arange(len(task.lags)), task.lags)], inputs])
+        loop = np.concatenate(
+            [
+                rest.x,
+                self.network.at_rest(rest.y, rest.u),
+                inputs[np.repeat(np.arange(len(task.lags)), task.lags)],
+                inputs,
+            ]
+        )
         return (
             self.identifier.at_rest(rest, p)
             | {"loop": loop, "weights": p.designed}
@@ -171,18 +222,38 @@ class _NeuralLaw(Law):
         )
 
     def decide(self, memory: Memory, now: Now, p: Any) -> Decision:
-        task, step, recursion, optimizer = self.task, self.step, self.recursion, self.design.optimizer
+        task, step, recursion, optimizer = (
+            self.task,
+            self.step,
+            self.recursion,
+            self.design.optimizer,
+        )
         belief, remembered, fallen_back = self.identifier.update(memory, now, p)
         weights, theta = self.loop.weights, memory["weights"]
         places = np.arange(weights.stored.size) + len(weights.free)
         places[weights.free] = np.arange(len(weights.free))
-        stored = np.split(concatenate([theta, weights.stored])[places], np.cumsum([w.size for w in step.stored]))
-        signals = [now.goal, now.target, belief.load, now.y, now.u, belief.x, now.lowest, now.highest]
+        stored = np.split(
+            concatenate([theta, weights.stored])[places], np.cumsum([w.size for w in step.stored])
+        )
+        signals = [
+            now.goal,
+            now.target,
+            belief.load,
+            now.y,
+            now.u,
+            belief.x,
+            now.lowest,
+            now.highest,
+        ]
         given = {step.x: memory["loop"], step.u: concatenate(signals)}
         given |= {w: value.reshape(w.shape) for w, value in zip(step.stored, stored, strict=False)}
         given |= {s: memory[f"sensitivity{i}"] for i, s in enumerate(recursion.memory)}
-        rows = self.loop.structure.in_parameter_order(recursion.outputs)[: task.outputs, : len(theta)]
-        following, outputs, rows, *sensitivities = substitute([step.following, step.y, rows, *recursion.following], given)
+        rows = self.loop.structure.in_parameter_order(recursion.outputs)[
+            : task.outputs, : len(theta)
+        ]
+        following, outputs, rows, *sensitivities = substitute(
+            [step.following, step.y, rows, *recursion.following], given
+        )
 
         error = now.y - now.target
         learning = now.learning * np.any(abs(error) > DEAD_ZONE * task.noise)
@@ -193,7 +264,14 @@ class _NeuralLaw(Law):
             change, new = optimizer.update(error @ rows, old)
         adapted = np.clip(theta + learning * change, p.designed - FARTHEST, p.designed + FARTHEST)
         remembered |= {"loop": following, "weights": np.where(fallen_back, p.designed, adapted)}
-        remembered |= {f"sensitivity{i}": np.clip(s, -1e3, 1e3) for i, s in enumerate(sensitivities)}
-        remembered |= {f"optimizer{i}": np.where(learning, *pair) for i, pair in enumerate(zip(new, old, strict=True))}
-        shown = self.identifier.shown(belief) | {"weight change": np.sqrt(np.sum((theta - p.designed) ** 2))}
+        remembered |= {
+            f"sensitivity{i}": np.clip(s, -1e3, 1e3) for i, s in enumerate(sensitivities)
+        }
+        remembered |= {
+            f"optimizer{i}": np.where(learning, *pair)
+            for i, pair in enumerate(zip(new, old, strict=True))
+        }
+        shown = self.identifier.shown(belief) | {
+            "weight change": np.sqrt(np.sum((theta - p.designed) ** 2))
+        }
         return Decision(outputs[task.outputs :], remembered, fallen_back, shown)

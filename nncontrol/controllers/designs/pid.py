@@ -54,8 +54,12 @@ class _PIDLaw(Law):
         return {"error": 0 * rest.y, "slope": 0 * rest.y}
 
     def decide(self, memory: Memory, now: Now, p: Any) -> Decision:
-        error = np.where(now.seen, now.target + p.anticipation * (now.goal - now.target) - now.y, memory["error"])
+        error = np.where(
+            now.seen, now.target + p.anticipation * (now.goal - now.target) - now.y, memory["error"]
+        )
         change = error - memory["error"]
         slope = memory["slope"] + p.smoothing * (change - memory["slope"])
         push = change + p.integral * now.seen * error + p.derivative * (slope - memory["slope"])
-        return Decision(now.u + p.loop_gain * (p.decoupler @ push), {"error": error, "slope": slope})
+        return Decision(
+            now.u + p.loop_gain * (p.decoupler @ push), {"error": error, "slope": slope}
+        )

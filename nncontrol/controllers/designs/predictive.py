@@ -46,12 +46,21 @@ class Predictive(Design):
     most_iterations: int = 50
 
     def build(self, task: Task) -> Controller:
-        horizon = int(np.clip(task.reference.settling, 15, 60)) if self.horizon is None else count(self.horizon, "horizon")
+        horizon = (
+            int(np.clip(task.reference.settling, 15, 60))
+            if self.horizon is None
+            else count(self.horizon, "horizon")
+        )
         limits = np.array(limit_pair(self.output_limits, task.outputs, "output_limits"))
         shell = Shell(law := AdaptiveLaw(task))
         diagram = Adaptive().tuned(shell, "predictive")
         controller = PredictiveController(diagram, shell.layout, task, True, [])
-        controller.planning = Planning(*_graphs(law, shell, diagram), horizon, task.model.scalings[1].inward(limits), count(self.most_iterations, "most_iterations"))
+        controller.planning = Planning(
+            *_graphs(law, shell, diagram),
+            horizon,
+            task.model.scalings[1].inward(limits),
+            count(self.most_iterations, "most_iterations"),
+        )
         return controller
 
 
@@ -70,7 +79,13 @@ def _graphs(law: AdaptiveLaw, shell: Shell, diagram: Diagram) -> tuple[Graph, Gr
     task, state, last = law.task, symbol(diagram.nstates), symbol(law.task.moves)
     memory, p = shell.layout.unpack(state), Values(diagram.weights)
     now = Now(*[None] * len(Now._fields))._replace(u=last, measured=memory["measured"])
-    ahead = Ahead(law.identifier, law.identifier.belief(memory["estimate"], memory["pivot"]), memory["line"], now, p)
+    ahead = Ahead(
+        law.identifier,
+        law.identifier.belief(memory["estimate"], memory["pivot"]),
+        memory["line"],
+        now,
+        p,
+    )
     x, u = symbol(law.order), symbol(task.moves)
     return Graph.of([state, last], [ahead.state]), Graph.of([state, last, x, u], ahead.step(x, u))
 
@@ -81,18 +96,58 @@ def _solver(start: Graph, step: Graph, horizon: int, outputs: int, most_iteratio
     import casadi
 
     (states,), (moves,), (order,), _ = step.input_shapes
-    memory, last, penalty = casadi.SX.sym("memory", states), casadi.SX.sym("last", moves), casadi.SX.sym("penalty")
-    targets, stages = casadi.SX.sym("targets", outputs, horizon), casadi.SX.sym("stages", moves + order + outputs, horizon)
-    advance, x, before, cost, constraints = casadi_function(step), casadi_function(start)(memory, last), last, 0, []
+    memory, last, penalty = (
+        casadi.SX.sym("memory", states),
+        casadi.SX.sym("last", moves),
+        casadi.SX.sym("penalty"),
+    )
+    targets, stages = (
+        casadi.SX.sym("targets", outputs, horizon),
+        casadi.SX.sym("stages", moves + order + outputs, horizon),
+    )
+    advance, x, before, cost, constraints = (
+        casadi_function(step),
+        casadi_function(start)(memory, last),
+        last,
+        0,
+        [],
+    )
     for k in range(horizon):
-        u, following, excursion = casadi.vertsplit(stages[:, k], np.cumsum([0, moves, order, outputs]).tolist())
+        u, following, excursion = casadi.vertsplit(
+            stages[:, k], np.cumsum([0, moves, order, outputs]).tolist()
+        )
         predicted, y = advance(memory, last, x, u)
-        cost += casadi.sumsqr(y - targets[:, k]) + penalty * casadi.sumsqr(u - before) + EXCURSION_COST * casadi.sum1(excursion)
+        cost += (
+            casadi.sumsqr(y - targets[:, k])
+            + penalty * casadi.sumsqr(u - before)
+            + EXCURSION_COST * casadi.sum1(excursion)
+        )
         constraints += [following - predicted, u - before, y + excursion, y - excursion]
         x, before = following, u
-    problem = {"x": casadi.vec(stages), "p": casadi.vertcat(memory, last, penalty, casadi.vec(targets)), "f": cost, "g": casadi.vertcat(*constraints)}
-    quiet = {"ipopt.print_level": 0, "ipopt.sb": "yes", "print_time": False, "show_eval_warnings": False}
-    return casadi.nlpsol("plan", "ipopt", problem, quiet | {"ipopt.max_iter": most_iterations, "ipopt.tol": 1e-6, "ipopt.mu_init": 1e-3, "calc_lam_p": False})
+    problem: dict[str, Any] = {
+        "x": casadi.vec(stages),
+        "p": casadi.vertcat(memory, last, penalty, casadi.vec(targets)),
+        "f": cost,
+        "g": casadi.vertcat(*constraints),
+    }
+    quiet: dict[str, Any] = {
+        "ipopt.print_level": 0,
+        "ipopt.sb": "yes",
+        "print_time": False,
+        "show_eval_warnings": False,
+    }
+    return casadi.nlpsol(
+        "plan",
+        "ipopt",
+        problem,
+        quiet
+        | {
+            "ipopt.max_iter": most_iterations,
+            "ipopt.tol": 1e-6,
+            "ipopt.mu_init": 1e-3,
+            "calc_lam_p": False,
+        },
+    )
 
 
 class PredictiveController(Controller):
@@ -102,17 +157,26 @@ class PredictiveController(Controller):
     planning: Planning
 
     def step(
-        self, r: ArrayLike, y: ArrayLike, applied: ArrayLike | None = None, measured: ArrayLike | None = None
+        self,
+        r: ArrayLike,
+        y: ArrayLike,
+        applied: ArrayLike | None = None,
+        measured: ArrayLike | None = None,
     ) -> Array:
         safe, task = super().step(r, y, applied, measured), self.task
         memory, moved = self.layout.unpack(self.state), task.scaling(task.manipulated)
         last = memory["applied"]
-        if memory["started"] and (planned := self._plan(memory, moved.inward(last), moved.inward(safe))) is not None:
+        if (
+            memory["started"]
+            and (planned := self._plan(memory, moved.inward(last), moved.inward(safe))) is not None
+        ):
             lowest, highest = (np.clip(last + rate, *task.limits) for rate in task.rates)
             # The solver may overstep a bound by its tolerance.
             u = memory["command"][:] = self._u[:] = np.clip(moved.outward(planned), lowest, highest)
             saturated = (np.minimum(u - lowest, highest - u) < 1e-5 * moved.spread).any()
-            self.outputs[task.moves] = self.status & ~Status.SATURATED | Status.SATURATED * saturated
+            self.outputs[task.moves] = (
+                self.status & ~Status.SATURATED | Status.SATURATED * saturated
+            )
             return u
         self.outputs[task.moves] = self.status | Status.FALLEN_BACK
         return safe
@@ -131,7 +195,9 @@ class PredictiveController(Controller):
         def each_stage(*parts: ArrayLike) -> Array:
             return np.tile(np.hstack(parts), plan.horizon)
 
-        resting = np.append(memory["estimate"][: task.core.nstates], np.zeros(order - task.core.nstates))
+        resting = np.append(
+            memory["estimate"][: task.core.nstates], np.zeros(order - task.core.nstates)
+        )
         solution = solver(
             x0=each_stage(guess, resting, np.zeros(m)),
             p=np.hstack([self.state, last, self.diagram.weights["move_penalty"], *targets]),

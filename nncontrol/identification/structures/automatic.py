@@ -28,7 +28,7 @@ class Automatic(ModelStructure):
             *(around(start, n, general) for n in orders),
             around(start, start.order, {"input_net": narrow, "output_net": narrow}),
             *(around(start, n, {"state_net": width}, 0.03) for n in orders),
-            around(start, orders[0], {"state_net": 3}),
+            *(around(start, n, {"state_net": 2 + outputs}) for n in orders[:2]),
             around(
                 start,
                 orders[-1],

@@ -108,12 +108,12 @@ class GivenNetwork(ModelStructure):
         # The name puts all of its weights under the search's weight decay.
         net = sampled_for(_renamed(self.diagram), batch)
         trial = Trial(net, np.tile(net.x0, (len(batch.spans), 1)), batch)
-        return [
-            Candidate(
-                f"{self.diagram.name}, decay x{s:g}", lambda _, s=s: replace(trial, stiffness=s)
-            )
-            for s in (1, 0.03, 0.001)
-        ]  # type: ignore[misc]
+
+        def draw(stiffness: float, random: np.random.Generator) -> Trial:
+            return replace(trial, stiffness=stiffness)
+
+        label = f"{self.diagram.name}, decay x"
+        return [Candidate(f"{label}{s:g}", partial(draw, s)) for s in (1, 0.03, 0.001)]
 
 
 def as_structure(structure: Any) -> ModelStructure:

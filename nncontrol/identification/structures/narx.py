@@ -47,7 +47,9 @@ class NARX(ModelStructure):
         """
         ny, nu = count(self.output_lags, "output_lags"), count(self.input_lags, "input_lags")
         widths, random = {"Y": ny * outputs, "U": nu * inputs}, np.random.default_rng(seed)
-        blocks = [TapLine(ny, outputs, first=1, name="output_taps").named(inputs="y", outputs="Y")]
+        blocks: list[Diagram] = [
+            TapLine(ny, outputs, first=1, name="output_taps").named(inputs="y", outputs="Y")
+        ]
         if inputs:
             blocks.append(
                 TapLine(nu, inputs, first=first, name="input_taps").named(inputs="u", outputs="U")
@@ -92,7 +94,7 @@ class NARX(ModelStructure):
         states = np.zeros((len(batch.spans), diagram.nstates))
         forced = batch._replace(u=forcing_inputs(batch.u, batch.y, 1))
         fit = Trial(teacher_forced(diagram), states, forced, stiffness=stiffness).improved(
-            15, Method()
+            40, Method()
         )
         return Trial(
             diagram.with_parameters(fit.diagram.parameters), fit.states, batch, stiffness=stiffness

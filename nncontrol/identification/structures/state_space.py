@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nncontrol.arrays import count
 from nncontrol.blocks.mlp import MLP
 from nncontrol.identification.linear import LinearStart, with_integrator
 from nncontrol.identification.state_space import has_direct_term, linear_part, state_space
@@ -87,9 +86,10 @@ def orders_near(start: LinearStart, fixed: int | None) -> list[int]:
     if fixed:
         return [fixed]
     tried = sorted(start.fits)
-    lean = next(n for n in tried if start.fits[n].error < 1.25 * start.best.error)
-    above = [n for n in tried if n > start.order][:1]
-    return sorted({lean, start.order, *(above if lean == start.order or start.order < 4 else [])})
+    lean = {
+        next(n for n in tried if start.fits[n].error < f * start.best.error) for f in (1.2, 1.7)
+    }
+    return sorted({*lean, start.order, *[n for n in tried if n > start.order][:1]})[:3]
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,6 @@ class LinearStateSpace(ModelStructure):
 
     states: int | None = None
     continuous: bool = False
-
-    def __post_init__(self) -> None:
-        count(1 if self.states is None else self.states, "states")
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         return [around(start, start.order, {}, continuous=self.continuous)]
@@ -119,7 +116,6 @@ class NeuralStateSpace(ModelStructure):
     states: int | None = None
     hidden: Hidden | None = None
     continuous: bool = False
-    __post_init__ = LinearStateSpace.__post_init__
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         width = 8 if self.hidden is None else self.hidden
@@ -142,7 +138,6 @@ class Hammerstein(ModelStructure):
     states: int | None = None
     hidden: Hidden = 6
     places = ("input_net",)
-    __post_init__ = LinearStateSpace.__post_init__
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         layout = dict.fromkeys(self.places, self.hidden)

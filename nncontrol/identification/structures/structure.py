@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.arrays import Indices
-from nncontrol.records.record import Record
+from nncontrol.arrays import Indices, count
 from nncontrol.blocks.mlp import MLP
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.trial import Trial
+from nncontrol.records.record import Record
 
 Hidden = int | Sequence[int]
 
@@ -30,6 +30,9 @@ class ModelStructure(ABC):
     states: int | None = None
     # Whether it works on standardised signals behind a delay line, or on the record as it is.
     black_box = True
+
+    def __post_init__(self) -> None:
+        count(1 if self.states is None else self.states, "states")
 
     @abstractmethod
     def candidates(self, start: LinearStart) -> list[Candidate]: ...

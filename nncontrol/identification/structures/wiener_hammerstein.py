@@ -65,8 +65,8 @@ class WienerHammerstein(ModelStructure):
         ]
 
     def _draw(self, linear: Trial, split: Any, gain: float, random: np.random.Generator) -> Trial:
-        front, inner = _stage(*split[0], None, linear.batch.u)
-        back, _ = _stage(*split[1], gain / front[1], inner)
+        front, inner = _stage(split[0], None, linear.batch.u)
+        back, _ = _stage(split[1], gain / front[1], inner)
         net = silent_net(1, 1, self.hidden, random)
         bend = Discrete(
             lambda x, u: x, lambda x, u, p: u + p.net(u), states=0, parameters={"net": net}
@@ -84,10 +84,11 @@ def _partitions(roots: Array) -> list[tuple[list[complex], list[complex]]]:
     return [(front, [root for root in roots if root not in front]) for front in fronts]
 
 
-def _stage(zeros: Any, poles: Any, gain: float | None, u: Array) -> tuple[tuple[Any, float], Array]:
+def _stage(roots: Any, gain: float | None, u: Array) -> tuple[tuple[Any, float], Array]:
     """A linear stage with white states, its gain, and its output. No gain means a unit output."""
     from scipy.signal import zpk2ss
 
+    zeros, poles = roots
     A, B, C, D = zpk2ss(zeros, poles, 1.0)
     model, direct = Matrices(A, B, C, D, np.zeros(len(A)), np.zeros(1)), len(zeros) == len(poles)
     run = free_run(state_space(model, direct), u, np.zeros(len(A)), with_states=True)
