@@ -110,10 +110,8 @@ def main() -> None:
     for name, case, structure in runs:
         results = [measured(case, structure, seed) for seed in range(options.seeds)]
         seconds, coverage, linear, *errors = np.median(results, axis=0)
-        print(
-            f"{name:26}{' / '.join(f'{e:.3g}' for e in errors):26}{linear:<10.3g}{coverage:<14.0%}{seconds:.0f}",
-            flush=True,
-        )
+        shown = " / ".join(f"{error:.3g}" for error in errors)
+        print(f"{name:26}{shown:26}{linear:<10.3g}{coverage:<14.0%}{seconds:.0f}", flush=True)
 
 
 if __name__ == "__main__":

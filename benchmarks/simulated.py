@@ -76,7 +76,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "tanks, short": lambda: case(plants.tanks(), 700, 0.03, 0.9),
     "spring": lambda: case(plants.spring(), 1500, 0.03),
     "levitation": lambda: case(plants.levitation(), 4000, 0.01),
-    "reactor": lambda: case(plants.reactor(), 4000, 0.02),
+    "reactor": lambda: case(replace(plants.reactor(), excitation=None), 4000, 0.02),
     "two heaters": lambda: case(plants.two_heaters(), 2000, 0.03),
     "bistable": lambda: case(plants.narendra(7), 2000, 0.02),
     "coupled": lambda: case(plants.narendra(10), 2000, 0.02),

@@ -6,7 +6,7 @@ Each plant is identified from 4,000 open-loop samples with 1% noise. The run has
 over the working range and the same noise; midway the actuator loses a quarter of its gain and a
 load appears. The PID's gains are optimised on that very run. The MPC has the true nominal
 equations, an extended Kalman filter with an input disturbance, and the best of nine settings of
-its move penalty and filter on that run, a move being priced as in our own tuning.
+its move penalty and filter on that run, where 1% less error is worth 5% more movement.
 """
 
 import sys
@@ -20,10 +20,10 @@ from scipy.optimize import differential_evolution
 
 import nncontrol as nc
 import plants
-from nncontrol.controllers.tuning import MOVEMENT_PER_ERROR
 from nncontrol.display import table
 
 NOISE = 0.01
+MOVEMENT_PER_ERROR = 5
 PLANTS = {
     **{f"narendra{n}": lambda n=n: plants.narendra(n) for n in range(7, 12)},
     **{

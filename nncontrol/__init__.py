@@ -13,6 +13,7 @@ from nncontrol.controllers.designs.narma import NarmaL2
 from nncontrol.controllers.designs.neural_indirect import NeuralIndirect
 from nncontrol.controllers.designs.pid import PID
 from nncontrol.controllers.designs.predictive import Predictive
+from nncontrol.controllers.margins import margins
 from nncontrol.controllers.status import Status
 from nncontrol.diagrams.configurations import (
     configuration1,
@@ -28,7 +29,9 @@ from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.systems import as_diagram
 from nncontrol.engines.bptt import BPTT
 from nncontrol.engines.dynamic import DynamicBackprop
+from nncontrol.engines.engine import Engine
 from nncontrol.engines.fixed_point import FixedPoint
+from nncontrol.engines.forward import ForwardEngine
 from nncontrol.engines.losses import Huber
 from nncontrol.engines.rtrl import RTRL
 from nncontrol.engines.static import StaticBackprop
@@ -46,6 +49,9 @@ from nncontrol.identification.structures.state_space import (
 )
 from nncontrol.identification.structures.wiener_hammerstein import WienerHammerstein
 from nncontrol.identification.validation import validate
+from nncontrol.interchange.c_project import export_c
+from nncontrol.interchange.ecosystem import linearize, to_casadi, to_control
+from nncontrol.interchange.files import load, save
 from nncontrol.records.excitation import chirp, filtered_noise, multisine, prbs, random_steps
 from nncontrol.records.reading import read
 from nncontrol.records.record import Record
@@ -58,6 +64,7 @@ from nncontrol.training.optimizers.descent import Adam, GradientDescent
 from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
 from nncontrol.training.optimizers.lbfgs import LBFGS
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
+from nncontrol.training.optimizers.optimizer import Optimizer
 from nncontrol.training.train import train
 
 __all__ = [
@@ -77,8 +84,10 @@ __all__ = [
     "DivergenceError",
     "Drift",
     "DynamicBackprop",
+    "Engine",
     "ExtendedKalman",
     "FixedPoint",
+    "ForwardEngine",
     "Gain",
     "GradientDescent",
     "GreyBox",
@@ -92,6 +101,7 @@ __all__ = [
     "NarmaL2",
     "NeuralIndirect",
     "NeuralStateSpace",
+    "Optimizer",
     "Parameter",
     "Predictive",
     "Record",
@@ -118,19 +128,26 @@ __all__ = [
     "connect",
     "controller_problem",
     "design_controller",
+    "export_c",
     "feedback",
     "filtered_noise",
     "gradient",
     "identify",
     "jacobian",
+    "linearize",
+    "load",
+    "margins",
     "multisine",
     "parallel",
     "prbs",
     "random_steps",
     "read",
+    "save",
     "series",
     "series_parallel",
     "study",
+    "to_casadi",
+    "to_control",
     "train",
     "validate",
 ]

@@ -19,6 +19,8 @@ class Plant:
         hold: The shortest and longest time that an experiment holds an input, in samples.
         set_points: The working range of the output.
         poles: Those of a reasonable reference model.
+        excitation: The range of an experiment's input, if the whole of the limits would take the
+            plant away from where it works.
     """
 
     diagram: nc.Diagram
@@ -29,6 +31,7 @@ class Plant:
     hold: tuple[int, int]
     set_points: tuple[float, float] = (-1, 1)
     poles: tuple[float, ...] = (0.6,)
+    excitation: tuple[float, float] | None = None
 
     @property
     def reference_model(self) -> Any:
@@ -39,10 +42,15 @@ class Plant:
         return control.tf([denominator.sum(), *[0] * (len(self.poles) - 1)], denominator, self.dt)
 
     def experiment(self, samples: int = 4000, noise: float = 0.0, seed: int = 0) -> nc.Record:
-        """The response to random steps over the limits. `noise` is relative to its spread."""
+        """The response to random steps. `noise` is relative to its spread."""
         random = np.random.default_rng(seed)
         seeds = random.integers(1 << 30, size=self.diagram.ninputs)
-        u = np.array([nc.random_steps(samples, self.limits, hold=self.hold, seed=s) for s in seeds])
+        u = np.array(
+            [
+                nc.random_steps(samples, self.excitation or self.limits, hold=self.hold, seed=s)
+                for s in seeds
+            ]
+        )
         y = self.diagram.simulate(nc.Record(u, dt=self.dt)).outputs
         y = y + noise * y.std(axis=1, keepdims=True) * random.normal(size=y.shape)
         names = self.diagram.inputs or None, self.diagram.outputs or None

@@ -22,7 +22,9 @@ def reactor() -> Plant:
         rate, lambda x, u: x[1], states=2, inputs="feed", outputs="concentration",
         parameters={"weak_feed": 0.1, "outflow": 0.2, "reaction": 1}, x0=[30.25, 21.476383], name="reactor",
     )  # fmt: skip
-    return Plant(diagram, HAGAN, "as in the source", 0.2, (0, 4), (10, 150), (20.5, 22), (0.98,))
+    return Plant(
+        diagram, HAGAN, "as in the source", 0.2, (0, 4), (10, 150), (20.5, 22), (0.98,), (0, 2)
+    )
 
 
 def tanks() -> Plant:

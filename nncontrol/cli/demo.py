@@ -12,15 +12,13 @@ from nncontrol import display
 HOLD, STEPS = 30, 20
 
 
-def demo(figure_path: Path) -> None:
+def run_demo(figure_path: Path) -> tuple[str, dict[str, list[float]]]:
+    """An account of the run, and the RMS tracking errors before and after the change."""
     plant = plants.second_order()
-    print("Exciting y(k+1) = y(k) y(k-1) (y(k) + 2.5) / (1 + y(k)^2 + y(k-1)^2) + u(k)")
     record, test = (plant.experiment(samples, noise=0.005, seed=samples) for samples in (2000, 500))
     model = nc.identify(record, nc.NeuralStateSpace(states=2, hidden=12), delay=1, effort=0.5).model
-    print(f"{model}\n  free-run fit on a fresh record: {nc.validate(model, test).fit[0]:.1f}%")
-
     controller = nc.design_controller(model, plant.reference_model, plant.limits)
-    print(controller)
+
     reference = np.repeat(np.resize([0, 1.5, -0.5, 2, 0.7], STEPS), HOLD)
     change = nc.Scenario(noise=0.005, parameters={"gain": nc.Jump(1, 0.6)})
     runs = {
@@ -30,15 +28,22 @@ def demo(figure_path: Path) -> None:
     runs["without adaptation"] = nc.closed_loop(
         plant.diagram, controller, reference, scenario=change
     )
-
-    print("Midway the actuator loses 40% of its gain. RMS tracking error:")
-    halves = {name: np.split(run.outputs - run.target, 2, axis=1) for name, run in runs.items()}
-    rows = (
-        [name, *(float(np.sqrt(np.mean(e**2))) for e in errors)] for name, errors in halves.items()
-    )
-    print(display.table([["", "before", "after"], *rows], "  "))
     _draw(runs).savefig(figure_path, dpi=120)
-    print(f"Saved {figure_path}")
+
+    errors = {
+        name: np.sqrt(np.mean((run.y - run.target).reshape(2, -1) ** 2, axis=1)).tolist()
+        for name, run in runs.items()
+    }
+    lines = [
+        "Plant: y(k+1) = y(k) y(k-1) (y(k) + 2.5) / (1 + y(k)^2 + y(k-1)^2) + u(k)",
+        f"{model}\n  free-run fit on a fresh record: {nc.validate(model, test).fit[0]:.1f}%",
+        repr(controller),
+        "Midway the actuator loses 40% of its gain. RMS tracking error:",
+        display.table(
+            [["", "before", "after"], *([name, *pair] for name, pair in errors.items())], "  "
+        ),
+    ]
+    return "\n".join(lines), errors
 
 
 def _draw(runs: dict[str, Any]) -> Any:

@@ -18,7 +18,6 @@ from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.identification.model import Model
-from nncontrol.identification.result import Identification
 from nncontrol.records.record import Record
 from nncontrol.training.threads import single_threaded_algebra
 
@@ -85,8 +84,6 @@ def _task(
     adapt: bool,
     seed: int,
 ) -> Task:
-    if isinstance(model, Identification):
-        raise TypeError("give design_controller the model: nc.identify(record).model")
     plant = as_diagram(model)
     moved = _manipulated(plant, manipulated)
     if not isinstance(plant, Model) and (limits is None or len(moved) < plant.ninputs):

@@ -41,7 +41,7 @@ def obstacles(controller: Controller) -> list[str]:
         notes.append(f"the model is poor: its held-out error is {error:.0%} of the output's spread")
     if task.dead_time:
         notes.append(f"the dead time of {task.dead_time + 1} samples delays every response")
-    if (zero := task.worst_zero).real > 1:
+    if (zero := task.worst_zero).real > 1.02:
         notes.append(f"a zero at {zero.real:.3g} gives an inverse response, which cannot be undone")
     if np.median(np.abs(task.poles).max(axis=1, initial=0)) > 1.005:
         notes.append("the plant is unstable: it is lost if the limits are too tight to catch it")

@@ -60,6 +60,7 @@ class Shell:
         }
         p = Values({name: symbol(*entry.value.shape) for name, entry in self.parameters.items()})
         rest = Rest(*map(symbol, [task.core.nstates, nu, nu, m, len(task.measured)]))
+        # Exported C switches adaptation through the first element.
         switches = {
             "learning": (),
             "started": (),

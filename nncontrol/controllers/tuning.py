@@ -34,7 +34,7 @@ REHEARSALS = (
 )
 STEPS, SMALL_STEPS = 12, 0.3
 # One percent less error is worth this much more movement of the actuator, in percent.
-MOVEMENT_PER_ERROR = 5.0
+MOVEMENT_PER_ERROR = 10.0
 FACTORS = (10.0, 3.0, 1.7)
 
 
@@ -109,7 +109,7 @@ def _set_points(task: Task, visited: Any) -> Array:
     return np.repeat(settled @ np.linalg.inv(task.reference.gain).T, hold_time(task), axis=0)
 
 
-def _usual_measured(task: Task) -> Array:
+def usual_measured(task: Task) -> Array:
     return task.model.experience.inputs.mean(axis=0)[task.measured, None]
 
 
@@ -119,7 +119,7 @@ def rehearse(controller: Controller) -> LoopResponse:
     fresh.reset()
     stand = Stand(task, range(len(task.model.members)))
     visited = np.random.default_rng(0).permutation(len(task.points))[:6]
-    scenario = Scenario(measured=_usual_measured(task))
+    scenario = Scenario(measured=usual_measured(task))
     return closed_loop(
         stand.diagram,
         fresh,
@@ -158,7 +158,7 @@ class Rehearsals:
                 gain=Jump(before, after, 0.46),
                 load=Jump((1 - before) * pivot, (1 - after) * pivot + load, 0.46),
                 output_load=Jump(0, 0.1 * small * shift * spread, 0.8),
-                measured=_usual_measured(task),
+                measured=usual_measured(task),
             )
             drawn = scenario.drawn(
                 np.arange(len(r), dtype=float),

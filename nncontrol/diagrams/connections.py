@@ -208,7 +208,7 @@ def _common_period(blocks: Sequence[Diagram]) -> float | None:
     if continuous and discrete:
         raise ValueError(
             f"{continuous[0].name!r} is continuous (dt 0) but {discrete[0].name!r} is discrete "
-            f"(dt {discrete[0].dt or 'unset'}); sample the first with .discretize(dt) or .sample(dt)"
+            f"(dt {discrete[0].dt or 'unset'}); sample the continuous one with .discretize(dt) or .sample(dt)"
         )
     timed = [block for block in blocks if block.dt]
     for block in timed[1:]:

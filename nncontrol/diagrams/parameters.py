@@ -139,7 +139,7 @@ class Weights(Mapping[str, Array]):
     def __getitem__(self, name: str) -> Array:
         if name not in self._places:
             raise KeyError(f"there is no parameter {name!r}; there are {list(self)}")
-        return self.stored[self._places[name]]
+        return np.asarray(self.stored[self._places[name]])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)

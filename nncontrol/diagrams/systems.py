@@ -23,6 +23,8 @@ def as_diagram(block: Block) -> Diagram:
         gain = np.atleast_2d(finite(block, "a gain"))
         rows, columns = gain.shape
         return linear("gain", (np.zeros((0, 0)), np.zeros((0, columns)), np.zeros((rows, 0)), gain))
+    if isinstance(getattr(block, "model", None), Diagram):
+        raise TypeError(f"this is a whole {type(block).__name__}; pass its .model")
     import control
 
     if not isinstance(block, control.NonlinearIOSystem | control.TransferFunction):
@@ -68,10 +70,8 @@ def linear(name: str, matrices: Matrices, **options: Any) -> Diagram:
     direct = matrices[3] != 0
 
     def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
-        if direct.all():
-            through = p.D @ u
-        else:
-            through = lift([p.D[i, used] @ u[used] for i, used in enumerate(direct)])
+        rows = (p.D[i, used] @ u[used] for i, used in enumerate(direct))
+        through = p.D @ u if direct.all() else lift(list(rows))
         return p.A @ x + p.B @ u, p.C @ x + through
 
     parameters = dict(zip("ABCD", map(constant, matrices), strict=True))

@@ -34,6 +34,8 @@ def trace(
         graph = Graph.of([x, u, *weights.values()], [following, y])
     except (TypeError, ValueError, IndexError, AttributeError) as error:
         cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
+        if "only integers, slices" in str(error):
+            cause = TraceError("a signal is used as an index; use np.where or np.interp")
         sizes = "" if isinstance(cause, TraceError) else f" ({states} states, {inputs} inputs)"
         raise TraceError(f"the equations of {name!r}{sizes} cannot be compiled: {cause}") from error
     if following.size != states:

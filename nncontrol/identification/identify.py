@@ -145,8 +145,15 @@ def identify(
             chosen = [baseline]
             notes.append("no network did clearly better than the linear model")
     tried = [
-        Attempt(e.label, len(e.trials[0].diagram.parameters), e.error, any(e is c for c in chosen))
-        for e in sorted([baseline, *search.log.values()], key=lambda entry: entry.error)
+        Attempt(
+            e.label,
+            len(e.trials[0].diagram.parameters),
+            e.error,
+            any(e.label == c.label for c in chosen),
+        )
+        for e in sorted(
+            ({baseline.label: baseline} | search.log).values(), key=lambda entry: entry.error
+        )
     ]
     diagram, estimates = assembler.in_record_units(members[0].diagram), family.estimates(members[0])
     return Identification(model, diagram, tried, estimates, notes, perf_counter() - began, first)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nncontrol.arrays import Array, Indices
+from nncontrol.arrays import Indices
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import cut, lags_of, shifted
 from nncontrol.identification.residuals import correlation_time, innovation_size
+from nncontrol.identification.screening import filled
 from nncontrol.identification.state_space import has_direct_term, linear_part, state_space
 from nncontrol.identification.subspace import Matrices, Subspace, whitening
 from nncontrol.identification.trial import NEGLIGIBLE, Method, Trial
@@ -168,25 +169,36 @@ def kept_stable(trial: Trial) -> Trial:
 def whitened(trial: Trial) -> Trial:
     """The same linear model, with states that are uncorrelated and of unit size on its data."""
     x = np.nan_to_num(trial.states_along()).clip(-1e30, 1e30)
-    return in_coordinates(trial, whitening(np.atleast_2d(np.cov(x.T)) + 1e-20, 1e-10), x)
-
-
-def with_integrator(trial: Trial) -> Trial:
-    """The same, with its slowest mode as the last state, on which no other state depends."""
-    from scipy.linalg import eig, null_space
-
-    poles, left, right = eig(linear_part(trial.diagram).A, left=True)
-    slowest, x = np.argmin(abs(poles - 1)), trial.states_along()
-    others, last = null_space(right[:, [slowest]].real.T).T, left[:, slowest].real
-    others = whitening(np.atleast_2d(np.cov(others @ x.T)) + 1e-20, 1e-10) @ others
-    return in_coordinates(trial, np.vstack([others, last / (x @ last).std()]), x)
-
-
-def in_coordinates(trial: Trial, change: Array, x: Array) -> Trial:
-    centre = x.mean(axis=0)
+    change, centre = whitening(np.atleast_2d(np.cov(x.T)) + 1e-20, 1e-10), x.mean(axis=0)
     model = linear_part(trial.diagram).transformed(change, centre)
     moves = np.delete(np.diff(x @ change.T, axis=0), trial.batch.spans[:-1, 1] - 1, axis=0)
     diagram = state_space(
         model, has_direct_term(trial.diagram), pace=np.maximum(moves.std(axis=0), 1e-5)
     )
     return replace(trial, diagram=diagram, states=(trial.states - centre) @ change.T, settled=False)
+
+
+def with_integrator(batch: Batch, order: int) -> Trial:
+    """A linear model of one output's changes, and a last state that sums them."""
+    y = filled(batch.y)
+    changes = np.diff(y, axis=0, append=np.nan)
+    changes[batch.spans[:, 1] - 1] = np.nan
+    size = np.nanstd(changes)
+    rates = batch._replace(y=changes / size)
+    starts = (
+        subspace.model(order - 1, True).stabilised() for subspace in subspaces_of(rates, order)
+    )
+    fits = (kept_stable(linear_trial(start, True, rates).improved(10, METHOD)) for start in starts)
+    fit = whitened(min(fits, key=lambda trial: trial.error))
+    A, B, C, D, a, c = linear_part(fit.diagram)
+    last = np.eye(order)[-1:]
+    model = Matrices(
+        np.hstack([np.vstack([A, size * C]), last.T]),
+        np.vstack([B, size * D]),
+        last,
+        0 * D,
+        np.append(a, size * c),
+        0 * c,
+    )
+    diagram = state_space(model, False, pace=np.append(fit.diagram.weights["pace"], size))
+    return Trial(diagram, np.hstack([fit.states, y[batch.spans[:, 0]]]), batch)

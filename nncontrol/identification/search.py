@@ -66,23 +66,26 @@ class Search:
     def enter(self, candidates: list[Candidate]) -> list[Entry]:
         """As many candidates and folds as the first round can give a fair trial."""
         share, _, iterations = ROUNDS[0]
-        drawn = [candidate.draw(self.random) for candidate in candidates]
-        costs = 0.6 * iterations * np.cumsum([trial.cost for trial in drawn])
-        folds = int(np.clip(share * self.budget / costs[-1], 1, FOLDS))
-        entrants = max(3, int((costs <= share * self.budget).sum()))
+        drawn = [(candidate, candidate.draw(self.random)) for candidate in candidates]
+        affordable, entrants, spent = share * self.budget / (0.6 * iterations), [], 0.0
+        for candidate, trial in drawn:
+            if spent + trial.cost <= affordable or (len(entrants) < 3 and trial.cost < affordable):
+                entrants.append((candidate, trial))
+                spent += trial.cost
+        entrants = entrants or [min(drawn, key=lambda pair: pair[1].cost)]
+        folds = range(int(np.clip(affordable / (spent or affordable), 1, FOLDS)))
         return [
             Entry(
-                label,
-                [replace(draw(self.random) if fold else first, fold=fold) for fold in range(folds)],
+                label, [replace(draw(self.random) if fold else first, fold=fold) for fold in folds]
             )
-            for (label, draw), first in zip(candidates[:entrants], drawn, strict=False)
+            for (label, draw), first in entrants
         ]
 
     def advance(self, entries: list[Entry], share: float, most: int) -> list[Entry]:
         """Train the entries further, and rank them."""
         trials = [trial for entry in entries for trial in entry.trials]
         cost = sum(trial.cost for trial in trials if not trial.settled)
-        iterations = int(np.clip(share * self.budget / max(cost, 1e-9), 5, most))
+        iterations = int(np.clip(share * self.budget / max(cost, 1e-9), 3, most))
         better = iter(self.workers.improve(trials, iterations, self.method))
         entries = [Entry(entry.label, [next(better) for _ in entry.trials]) for entry in entries]
         self.log.update({entry.label: entry for entry in entries})
@@ -93,7 +96,11 @@ class Search:
             entries = self.advance(entries, share, most)
             entries = entries[: max(2, round(kept * len(entries)))]
         leader = entries[0]
-        while all(grown := [structure.larger(trial, self.random) for trial in leader.trials]):
+        for _ in range(4):
+            if 8 * sum(trial.cost for trial in leader.trials) > 0.15 * self.budget:
+                break
+            if not all(grown := [structure.larger(trial, self.random) for trial in leader.trials]):
+                break
             (wider,) = self.advance(
                 [Entry(leader.label + ", widened", list(filter(None, grown)))], 0.15, 150
             )

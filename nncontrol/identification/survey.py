@@ -23,7 +23,7 @@ from nncontrol.identification.structures.state_space import around
 from nncontrol.identification.trial import Trial
 from nncontrol.identification.workers import Workers
 
-SURVEYED_SAMPLES = 4_000
+SURVEYED_SAMPLES, LONG_RECORD = 4_000, 10_000
 SHORT_SPAN = 40
 SPANS_OF_AN_INTEGRATOR = 16
 
@@ -37,7 +37,31 @@ def survey(
     if delays is None and len(guess):
         part = batch if shooting.integrating else excerpt(batch, SURVEYED_SAMPLES)
         guess = _refined_delays(part, guess, shooting, workers, budget / 2)
-    return search_orders(batch, guess, shooting, workers, budget, order)
+    start = search_orders(batch, guess, shooting, workers, budget, order)
+    if order is not None or shooting.span or batch.samples < LONG_RECORD or start.order > 8:
+        return start
+    # A long record can show dynamics that are too faint for a linear fit, which a delay was
+    # standing in for.
+    shorter = guess if delays is not None or guess.max(initial=0) > 6 else np.minimum(guess, 1)
+    orders = start.order + 2, start.order + 1 + int((guess - shorter).max(initial=0))
+    rivals = [
+        search_orders(batch, shorter, shooting, workers, budget / 2, n) for n in sorted({*orders})
+    ]
+    return _fastest_learner([start, *rivals], workers, budget)
+
+
+def _fastest_learner(starts: list[LinearStart], workers: Workers, budget: float) -> LinearStart:
+    """The first, unless a network does far better on one of the others."""
+
+    def error(start: LinearStart) -> float:
+        trial = around(start, start.order, {"state_net": 10}, 0.03).draw(np.random.default_rng(0))
+        return trial.improved(
+            int(np.clip(budget / 2 / len(starts) / trial.cost, 10, 150)), METHOD
+        ).error
+
+    errors = np.array(workers.map(error, starts))
+    best = starts[np.argmin(errors * 1.3 ** np.arange(len(starts)))]
+    return best if best is starts[0] else replace(best, fits={best.order: best.best})
 
 
 def _refined_delays(

@@ -1,39 +1,130 @@
-"""Records from files."""
+"""Records from files and DataFrames."""
 
+import os
 from collections.abc import Mapping, Sequence
-from os import PathLike
+from typing import Any
 
 import numpy as np
 
+from nncontrol.arrays import positive
+from nncontrol.records import clock
+from nncontrol.records.cells import as_numbers, decimal_mark
+from nncontrol.records.channels import check_periods
+from nncontrol.records.formats import LARGEST_FILE, columns_in
 from nncontrol.records.record import Record
+from nncontrol.records.sheet import Columns, matches
 
-Columns = Sequence[str] | Mapping[str, str]
+Column = str | int
+Selection = Column | Sequence[Column] | Mapping[str, Column] | None
 
 
 def read(
-    path: str | PathLike[str],
-    inputs: Columns,
-    outputs: Columns,
+    source: Any,
+    inputs: Selection = None,
+    outputs: Selection = None,
     *,
-    time: str | None = None,
+    time: Column | None = None,
     dt: float | None = None,
+    resample: bool = False,
+    decimal: str | None = None,
+    sheet: str | None = None,
 ) -> Record:
-    """Read the named columns of a CSV file. `{"pump": "uVal"}` reads a column under another name."""
-    import pandas as pd
+    """Read delimited text, an Excel workbook, a MAT file, a NumPy file or a DataFrame.
 
-    if (time is None) == (dt is None):
-        raise ValueError("give either the time column, as time=, or the sample time, as dt=")
-    with open(path, "rb") as file:
-        table = pd.read_csv(file, index_col=False)
-    sides = [
-        dict(x) if isinstance(x, Mapping) else {name: name for name in x} for x in (inputs, outputs)
+    Args:
+        source: A path or a DataFrame.
+        inputs: Columns by name, in any letter case, or by position from 0. A dictionary such as
+            {"pump": "uVal"} reads them under other names.
+        outputs: The same. An empty cell is a missing measurement.
+        time: The column of seconds, clock times or dates.
+        dt: The sample time, if there is no such column, or the one to resample to.
+        resample: Put uneven samples on an even grid. Outputs within a hole are left missing.
+        decimal: "." or ",", for a file whose numbers leave that in doubt.
+        sheet: The workbook's sheet, if several have these columns.
+    """
+    if time is None and (dt is None or resample):
+        raise ValueError("give the column of times as time=, or else the sample time as dt=")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    sides = _selected(inputs), _selected(outputs)
+    wanted = [column for side in (*sides, _selected(time)) for _, column in side]
+    if not (channels := len(wanted) - (time is not None)):
+        raise ValueError("name the columns to read, as in inputs=['pump'], outputs=['level']")
+    table = _columns(source, [column for column in wanted if isinstance(column, str)], sheet)
+    cells, names = [table.cells[_place(column, table)] for column in wanted], list(map(str, wanted))
+    if len({len(column) for column in cells}) > 1 or len(cells[0]) < 2:
+        lengths = {name: len(column) for name, column in zip(names, cells, strict=True)}
+        raise ValueError(f"the columns need the same number of rows, and at least two: {lengths}")
+    rows, decimal = table.rows, decimal or decimal_mark(cells, names, table.rows)
+    values = np.array([as_numbers(cells[i], names[i], rows, decimal) for i in range(channels)])
+    u, y = np.split(values, [len(sides[0])])
+    if (bad := np.argwhere(np.vstack([~np.isfinite(u), np.isinf(y)]).T)).size:
+        row, channel = bad[0]
+        raise ValueError(
+            f"{names[channel]} is {cells[channel][row]!r} in row {rows[row]}; fill in a number there"
+        )
+    if time is not None:
+        times = clock.seconds(cells[-1], names[-1], rows, decimal)
+        clock.check_rising(times, names[-1], rows)
+        if resample:
+            dt = positive(dt or float(f"{np.median(np.diff(times)):.6g}"), "dt")
+            u, y = clock.resampled(times, u, y, dt)
+        else:
+            stated, dt = dt, clock.interval(times, names[-1], rows)
+            check_periods(dt, stated, (f"the column {time}", "dt="))
+    labels = [
+        [label for label, _ in side] if all(label for label, _ in side) else len(side)
+        for side in sides
     ]
-    for column in [*sides[0].values(), *sides[1].values(), *filter(None, [time])]:
-        if column not in table:
-            raise ValueError(f"there is no column {column!r}; there are {list(table)}")
-    if dt is None:
-        steps = np.diff(table[time])
-        if np.ptp(steps) > 0.2 * (dt := float(steps.mean())):
-            raise ValueError(f"the times in {time!r} are not evenly spaced; resample the record")
-    u, y = (table[list(side.values())].to_numpy().T for side in sides)
-    return Record(u, y, dt, inputs=list(sides[0]), outputs=list(sides[1]))
+    return Record(u, y, positive(dt, "dt"), inputs=labels[0], outputs=labels[1])
+
+
+def _selected(selection: Selection) -> list[tuple[str, Column]]:
+    """Each channel's name, which is empty for a bare position, and its column."""
+    if isinstance(selection, Mapping):
+        return list(selection.items())
+    columns = (
+        [] if selection is None else [selection] if isinstance(selection, str | int) else selection
+    )
+    return [(column if isinstance(column, str) else "", column) for column in columns]
+
+
+def _columns(source: Any, wanted: list[str], sheet: str | None) -> Columns:
+    if hasattr(source, "columns"):
+        named_index = source.index.name is not None and source.index.name not in source.columns
+        series = [source.iloc[:, i] for i in range(source.shape[1])] + [source.index] * named_index
+        return Columns(
+            [str(x.name) for x in series], [x.to_numpy() for x in series], range(len(source))
+        )
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f"read takes a path or a DataFrame, not {type(source).__name__}; see nc.Record"
+        )
+    if os.path.getsize(source) > LARGEST_FILE:
+        raise ValueError(
+            f"{source} is larger than {LARGEST_FILE:,} bytes; export fewer rows or columns"
+        )
+    with open(source, "rb") as file:
+        return columns_in(file.read(), wanted, sheet)
+
+
+def _place(column: Column, table: Columns) -> int:
+    if not isinstance(column, str):
+        if not 0 <= column < len(table.cells):
+            raise ValueError(
+                f"there is no column {column}; they run from 0 to {len(table.cells) - 1}"
+            )
+        return column
+    if len(found := matches(column, table.names)) > 1:
+        raise ValueError(
+            f"the columns {found} are all named {column!r}; give one's position instead"
+        )
+    if not found:
+        titles = [name for name in table.names if name]
+        offer = (
+            f"the columns are {titles}"
+            if titles
+            else "the file has no header, so give positions from 0"
+        )
+        raise ValueError(f"there is no column {column!r}; {offer}")
+    return found[0]

@@ -38,7 +38,10 @@ class Study:
 
     def __repr__(self) -> str:
         shown = self.summary().to_string(float_format="{:.4g}".format)
-        return f"Study of {len(self.runs):,} runs, as medians\n{shown}"
+        reasons = (f"  Failure: {reason}" for reason in self.runs.failure.dropna().unique()[:3])
+        return "\n".join(
+            [f"Study of {display.plural(len(self.runs), 'run')}, as medians", shown, *reasons]
+        )
 
     def plot(self) -> Any:
         """Draw the spread of the tracking error and of the effort, and return the figure."""

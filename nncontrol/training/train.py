@@ -151,8 +151,8 @@ def paired(
         engine = RTRL() if optimizer.needs_jacobians or optimizer.online else BPTT()
     if isinstance(optimizer, LBFGS) and engine.reach() is not None:
         raise ValueError(
-            f"L-BFGS searches along lines and needs the loss's own gradient, which {engine} only "
-            "approximates; use an exact engine, or Adam, GradientDescent or LevenbergMarquardt"
+            f"L-BFGS searches along lines and needs the loss's own gradient, which {engine} "
+            "does not give in general; use an exact engine, or Adam, GradientDescent or LevenbergMarquardt"
         )
     return engine, optimizer
 

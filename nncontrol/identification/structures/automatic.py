@@ -19,12 +19,21 @@ class Automatic(ModelStructure):
         orders, outputs = orders_near(start, None), start.best.diagram.noutputs
         width, narrow = 6 + 2 * outputs, 3 + outputs
         general = {"state_net": width, "readout_net": narrow}
-        integrators = [
-            n for n in start.fits if start.shooting.integrating and 1 < n <= max(3, start.order)
-        ]
+        if start.shooting.integrating and outputs == 1 and start.best.diagram.ninputs:
+            # A network that sees the sum could learn the record's path by heart.
+            sizes = [
+                (2, 3, 0.03),
+                (2, width, 0.03),
+                (3, width, 0.03),
+                (2, 3, 1),
+                (3, 3, 1),
+                (2, 3, 0.001),
+            ]
+            return [
+                around(start, n, {"state_net": h}, decay, integrator=True) for n, h, decay in sizes
+            ]
         regression = NARX(max(2, -(-orders[-1] // outputs)), None, 2 * width).candidates(start)[:1]
         return [
-            *(around(start, n, {"state_net": width}, 0.03, integrator=True) for n in integrators),
             *(around(start, n, general) for n in orders),
             around(start, start.order, {"input_net": narrow, "output_net": narrow}),
             *(around(start, n, {"state_net": width}, 0.03) for n in orders),

@@ -31,7 +31,7 @@ def around(
     """The linear model of this order, with silent networks of these widths in the named places."""
 
     def draw(random: np.random.Generator) -> Trial:
-        linear = with_integrator(start.fits[order]) if integrator else start.fits[order]
+        linear = with_integrator(start.best.batch, order) if integrator else start.fits[order]
         inputs, outputs = linear.diagram.ninputs, linear.diagram.noutputs
         sizes = {
             "input_net": (inputs, inputs),

@@ -1,0 +1,176 @@
+"""What each command does with its arguments."""
+
+from argparse import Namespace
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import nncontrol as nc
+from nncontrol.arrays import positive
+from nncontrol.cli.report import write_report
+from nncontrol.controllers.tuning import rehearse
+from nncontrol.identification.report import Validation
+
+# The 5% settling times of 1/(s + 1) and of 1/(s + 1)^2.
+SETTLING = {1: 3.0, 2: 4.74}
+
+
+class Outcome(NamedTuple):
+    text: str
+    figures: dict[str, Any]
+    passed: bool = True
+
+
+def demo(options: Namespace) -> Outcome:
+    from nncontrol.cli.demo import run_demo
+
+    first: Path = options.output
+    numbered = (first.with_stem(f"{first.stem}_{i}") if i > 1 else first for i in count(1))
+    path = next(path for path in numbered if options.force or not path.exists())
+    text, errors = run_demo(path)
+    return Outcome(f"{text}\nSaved {path}", {"errors": errors, "figure": str(path)})
+
+
+def identify(options: Namespace) -> Outcome:
+    saved, page = _claimed(
+        options, options.output, options.output.with_name(options.output.stem + "_report.html")
+    )
+    records = _records(options)
+    result = nc.identify(records, effort=options.effort, seed=options.seed)
+    nc.save(result.model, saved)
+    check = nc.validate(result.model, records)
+    sections = {
+        "The record": [repr(records[0]), records[0].plot()],
+        "The search": [repr(result)],
+        "On the training data (validate on a fresh record too)": [repr(check), check.plot()],
+    }
+    write_report(page, f"Model of {options.files[0].name}", sections)
+    figures = {
+        "model": str(saved),
+        "report": str(page),
+        "delay": result.delay,
+        "notes": result.notes,
+    }
+    held_out = next(attempt.error for attempt in result.tried if attempt.chosen)
+    return Outcome(
+        f"{result}\nSaved {saved} and {page}",
+        figures | {"held_out_error": held_out, "training": _scores(check)},
+    )
+
+
+def validate(options: Namespace) -> Outcome:
+    (page,), model = _claimed(options, options.output), _loaded(options.model)
+    check = nc.validate(model, _records(options, model), warmup=options.warmup)
+    write_report(
+        page,
+        f"{options.model.name} on {options.files[0].name}",
+        {"Validation": [repr(check), check.plot()]},
+    )
+    passed = check.unstable or bool((check.fit >= options.min_fit).all())
+    verdict = "" if passed else f"\nThe fit is below {options.min_fit:g}%"
+    return Outcome(
+        f"{check}\nSaved {page}{verdict}",
+        _scores(check) | {"report": str(page), "passed": passed},
+        passed,
+    )
+
+
+def design(options: Namespace) -> Outcome:
+    import control
+
+    saved, page = _claimed(
+        options, options.output, options.output.with_name(options.output.stem + "_report.html")
+    )
+    model, order = _loaded(options.model), options.order
+    if options.limits and len(options.limits) % 2:
+        raise ValueError("--limits takes pairs of numbers: LOW HIGH")
+    dt = model.dt or 1
+    denominator = np.poly(
+        [np.exp(-SETTLING[order] * dt / positive(options.settling_time, "--settling-time"))] * order
+    )
+    target = control.tf([denominator.sum(), *[0] * (order - 1)], denominator, dt)
+    limits = options.limits and (options.limits[::2], options.limits[1::2])
+    rates = options.rate_limit and np.array(options.rate_limit)
+    controller = nc.design_controller(
+        model,
+        target,
+        limits,
+        rate_limits=rates,
+        manipulated=options.manipulated,
+        adapt=not options.no_adapt,
+        seed=options.seed,
+    )
+    nc.save(controller, saved)
+    run, margins = rehearse(controller), nc.margins(controller)
+    sections = {
+        "The design": [repr(controller)],
+        "Set-point steps on the model": [repr(run), run.plot()],
+        "Margins across the range": [margins.to_string(index=False, float_format="{:.3g}".format)],
+    }
+    write_report(page, f"Controller for {options.model.name}", sections)
+    figures = {"controller": str(saved), "report": str(page), "notes": controller.notes}
+    return Outcome(
+        f"{controller}\n{run}\nSaved {saved} and {page}",
+        figures | {"tracking_error": _plain(run.tracking_error)},
+    )
+
+
+def export(options: Namespace) -> Outcome:
+    thing = nc.load(options.file)
+    name = options.name or ("controller" if isinstance(thing, nc.Controller) else "model")
+    if options.output.is_dir():
+        _claimed(options, *(options.output / (name + ending) for ending in (".h", ".c", "_test.c")))
+    written = nc.export_c(
+        thing, options.output, name, precision="single" if options.single else "double"
+    )
+    return Outcome(repr(written), written._asdict() | {"files": list(map(str, written.files))})
+
+
+def _claimed(options: Namespace, *paths: Path) -> tuple[Path, ...]:
+    """The paths, checked before any long work begins."""
+    for path in paths:
+        if path.exists() and not options.force:
+            raise FileExistsError(
+                f"{path} exists; choose another name with --output, or pass --force"
+            )
+        if not path.parent.is_dir():
+            raise FileNotFoundError(f"there is no folder {path.parent}; create it first")
+    return paths
+
+
+def _loaded(path: Path) -> nc.Diagram:
+    if not isinstance(model := nc.load(path), nc.Diagram):
+        raise ValueError(f"{path} holds a controller; give the model that identify saved")
+    return model
+
+
+def _records(options: Namespace, model: nc.Diagram | None = None) -> list[nc.Record]:
+    sides: list[Any] = []
+    for side in ("inputs", "outputs"):
+        if (given := getattr(options, side)) is None and not (
+            given := [(x, x) for x in getattr(model, side)]
+        ):
+            raise ValueError(f"the model's {side} have no names; give their columns with --{side}")
+        sides.append(
+            dict(given) if all(name for name, _ in given) else [column for _, column in given]
+        )
+    settings = {
+        name: getattr(options, name) for name in ("time", "dt", "resample", "decimal", "sheet")
+    }
+    if model is not None and options.time is options.dt is None:
+        settings["dt"] = model.dt
+    return [nc.read(path, *sides, **settings) for path in options.files]
+
+
+def _plain(values: Any) -> Any:
+    """As JSON allows: null for what is not finite."""
+    return None if values is None else [float(x) if np.isfinite(x) else None for x in values]
+
+
+def _scores(check: Validation) -> dict[str, Any]:
+    scores = {
+        name: _plain(getattr(check, name)) for name in ("rmse", "fit", "baseline_rmse", "coverage")
+    }
+    return {"outputs": check.names, **scores, "warnings": check.warnings}

@@ -1,0 +1,1 @@
+"""Models and controllers on their way out: to files, to C, and to other tools."""

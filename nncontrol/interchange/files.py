@@ -1,0 +1,89 @@
+"""Saving and loading. A file is a line "nncontrol <version> <SHA-256>" and then compressed JSON."""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+import zlib
+from pathlib import Path
+from typing import Any
+
+from nncontrol.controllers.controller import Controller
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.interchange.encoding import array_from_json, array_to_json, decode, encode
+
+VERSION = 1
+LARGEST_CONTENT = 256 << 20
+PathLike = str | os.PathLike[str]
+
+
+def save(thing: Diagram | Controller, path: PathLike) -> None:
+    """Write a diagram, a model or a controller. A running controller resumes exactly."""
+    if not isinstance(thing, Diagram | Controller):
+        raise TypeError(
+            f"save takes a diagram, a model or a controller, not {type(thing).__name__}; of a result, save .model"
+        )
+    content = json.dumps(encode(thing), default=array_to_json, separators=(",", ":")).encode()
+    if len(content) > LARGEST_CONTENT:
+        raise ValueError(
+            f"this takes {len(content):,} bytes, and a file holds at most {LARGEST_CONTENT:,}"
+        )
+    write_atomically(path, packed(content))
+
+
+def packed(content: bytes) -> bytes:
+    body = zlib.compress(content)
+    return f"nncontrol {VERSION} {hashlib.sha256(body).hexdigest()}\n".encode() + body
+
+
+def load(path: PathLike) -> Any:
+    """Read what `save` wrote. It runs no code from the file, and checks all of it first."""
+    with open(path, "rb") as file:
+        header, body = (
+            re.fullmatch(rb"nncontrol (\d+) (\w+)\n", file.readline(100)),
+            file.read(LARGEST_CONTENT),
+        )
+    if header is None:
+        raise ValueError(
+            f"{path} is not a file from nc.save, or is cut short; read records with nc.read"
+        )
+    if int(header[1]) > VERSION:
+        raise ValueError(
+            f"{path} has format version {int(header[1])}, newer than {VERSION}; upgrade nncontrol"
+        )
+    if header[2].decode() != hashlib.sha256(body).hexdigest() or int(header[1]) < 1:
+        raise ValueError(
+            f"{path} is truncated or altered: its checksum does not match; use another copy"
+        )
+    try:
+        content = (reader := zlib.decompressobj()).decompress(body, LARGEST_CONTENT)
+        if not reader.eof:
+            raise ValueError(f"it unpacks to more than {LARGEST_CONTENT:,} bytes")
+        return decode(json.loads(content, object_hook=array_from_json))
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+        zlib.error,
+    ) as error:
+        raise ValueError(f"{path} is damaged ({error!r}); save it again from its source") from None
+
+
+def write_atomically(path: PathLike, data: bytes) -> None:
+    """The file is either as it was or wholly new, even if the disk fills or the power fails."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"there is no folder {target.parent}; create it first")
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with open(draft, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)

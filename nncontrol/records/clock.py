@@ -1,0 +1,137 @@
+"""Time stamps as seconds, and whether they are even."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from datetime import date, time, timedelta
+from typing import Any
+
+import numpy as np
+
+from nncontrol.arrays import Array
+from nncontrol.records.cells import as_numbers
+
+DAY = 86_400
+# A stamp may be off its place by this share of the interval.
+JITTER = 0.1
+_CLOCK = re.compile(r"(\d+):(\d\d)(?::(\d\d))?([.,]\d+)? ?([AP]M)?", re.I)
+_DATE = re.compile(r".*(\d[-/.]\d+[-/.]\d|\d:\d|[A-Za-z]{3}[ -]\d).*")
+
+
+def seconds(cells: Sequence[Any], name: str, rows: Sequence[int], decimal: str) -> Array:
+    """From numbers, clock times (which roll over at midnight), or dates with times."""
+    first = cells[0]
+    if isinstance(first, timedelta | np.timedelta64):
+        return np.array(cells, "timedelta64[ns]") / np.timedelta64(1, "s")
+    if isinstance(first, time) or _CLOCK.fullmatch(str(first)):
+        values = np.array(
+            [_clock_time(str(cell), name, row) for row, cell in zip(rows, cells, strict=True)]
+        )
+        return values + DAY * np.cumsum(np.diff(values, prepend=values[0]) < -DAY / 2)
+    if isinstance(first, date | np.datetime64) or (
+        isinstance(first, str) and _DATE.fullmatch(first)
+    ):
+        return _dated(cells, name, rows)
+    return as_numbers(cells, name, rows, decimal)
+
+
+def _clock_time(text: str, name: str, row: int) -> float:
+    if (parts := _CLOCK.fullmatch(text)) is None:
+        raise ValueError(
+            f"{name} is {text[:40]!r} in row {row}, not a time of day; correct that cell"
+        )
+    first, second, third, fraction, half = parts.groups()
+    # Spreadsheets show short times as minutes:seconds.tenths.
+    hours, minutes, whole = (
+        (0, first, second) if fraction and not third else (int(first), second, third or 0)
+    )
+    hours = hours % 12 + 12 * (half.upper() == "PM") if half else hours
+    return (
+        3600 * hours
+        + 60 * int(minutes)
+        + int(whole)
+        + float("0" + (fraction or "").replace(",", "."))
+    )
+
+
+def _dated(cells: Sequence[Any], name: str, rows: Sequence[int]) -> Array:
+    """Of the readings with the day or the month first, the one that gives an even axis."""
+    import pandas as pd
+
+    texts = pd.Series(cells).astype(str).str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
+    iso = bool(re.match(r"\d{4}-", texts.iloc[0]))
+    readings = []
+    for day_first in [False] if re.match(r"\d{4}", texts.iloc[0]) else [False, True]:
+        with warnings.catch_warnings(action="ignore"):
+            options = {"dayfirst": day_first, "utc": True, "errors": "coerce"}
+            stamps = pd.to_datetime(texts, format="ISO8601" if iso else None, **options)
+            if stamps.isna().mean() < 0.01 and stamps.hasnans:
+                # Spreadsheets leave the time out at midnight, and the fraction at whole seconds.
+                stamps = stamps.fillna(
+                    pd.to_datetime(texts[stamps.isna()], format="mixed", **options)
+                )
+        readings.append((stamps - stamps.iloc[0]).dt.total_seconds().to_numpy(float))
+    readings.sort(key=_faults)
+    if len(readings) == 2 and _faults(readings[1]) == 0 and not np.allclose(*readings):
+        raise ValueError(
+            f"{name} reads evenly with the day or the month first; write it as YYYY-MM-DD"
+        )
+    if np.isnan(readings[0]).any():
+        bad = int(np.isnan(readings[0]).argmax())
+        raise ValueError(
+            f"{name} is {texts.iloc[bad][:40]!r} in row {rows[bad]}, not a date; correct that cell"
+        )
+    return readings[0]
+
+
+def _faults(times: Array) -> int:
+    steps = np.diff(np.nan_to_num(times))
+    return int(
+        np.sum(~(abs(steps - np.median(steps)) <= JITTER * np.median(steps)))
+        + np.isnan(times).sum()
+    )
+
+
+def check_rising(times: Array, name: str, rows: Sequence[int]) -> None:
+    if not np.isfinite(times).all():
+        raise ValueError(
+            f"{name} is missing in row {rows[np.isfinite(times).argmin()]}; fill it in"
+        )
+    if (steps := np.diff(times)).min() <= 0:
+        bad = int(np.argmax(steps <= 0))
+        raise ValueError(
+            f"{name} {'repeats' if steps[bad] == 0 else 'goes backward'} in row {rows[bad + 1]}; remove "
+            "or reorder rows or, if the stamps are too coarse, give dt= in place of time="
+        )
+
+
+def interval(times: Array, name: str, rows: Sequence[int]) -> float:
+    """The sample time, as the shortest number that fits the stamps as well as their rounding allows."""
+    steps, k = np.diff(times), np.arange(len(times))
+    usual, mean = float(np.median(steps)), (times[-1] - times[0]) / k[-1]
+    off_grid = np.abs(times - times[0] - mean * k)
+    uneven = np.abs(steps - usual) > 2 * JITTER * usual * (1 + 1e-6)
+    if uneven.any() or off_grid.max() > max(1, 0.005 * len(times)) * mean:
+        bad = int(np.argmax(uneven if uneven.any() else np.abs(steps - usual)))
+        kind = "has a hole" if steps[bad] > 1.5 * usual else "is uneven"
+        raise ValueError(
+            f"{name} {kind} at row {rows[bad + 1]}: the step there is {steps[bad]:g} where {usual:g} "
+            "is usual; pass resample=True, or split the record there"
+        )
+    doubt = 2 * np.ptp(steps) / k[-1] + 1e-12 * mean
+    return next(
+        dt for digits in range(17) if abs((dt := float(f"{mean:.{digits}e}")) - mean) <= doubt
+    )
+
+
+def resampled(times: Array, u: Array, y: Array, dt: float) -> tuple[Array, Array]:
+    """On an even grid: inputs are held, and outputs interpolated, or missing across a hole."""
+    if (samples := int((times[-1] - times[0]) / dt + 1e-6) + 1) > 100 * len(times):
+        raise ValueError(f"resampling to {dt:g} would give {samples:,} samples; give a longer dt=")
+    grid, usual = times[0] + dt * np.arange(samples), np.median(np.diff(times))
+    before = times.searchsorted(grid + JITTER * min(dt, usual)) - 1
+    in_hole = (np.append(np.diff(times), 0)[before] > 2.5 * usual) & (
+        grid - times[before] > JITTER * usual
+    )
+    values = np.reshape([np.interp(grid, times, channel) for channel in y], (len(y), samples))
+    return u[:, before], np.where(in_hole, np.nan, values)

@@ -1,0 +1,123 @@
+import json
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from experiments import TARGET, controller, model, plant, record
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import random_case
+
+import nncontrol as nc
+from nncontrol.interchange import files
+
+SAVED = Path(__file__).parent / "saved"
+
+
+def again(thing, folder):
+    nc.save(thing, folder / "thing.nnc")
+    return nc.load(folder / "thing.nnc")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_diagram_comes_back_whole(seed, tmp_path):
+    diagram, data = random_case(seed, widest=8)
+    loaded = again(diagram, tmp_path)
+    assert repr(loaded) == repr(diagram)
+    np.testing.assert_array_equal(nc.gradient(loaded, data)[1], nc.gradient(diagram, data)[1])
+
+
+def test_a_model_comes_back_in_another_process(tmp_path):
+    assert repr(nc.validate(again(model(), tmp_path), record())) == repr(
+        nc.validate(model(), record())
+    )
+    script = "import nncontrol as nc; print(nc.load('thing.nnc')([1, 2, 0]).tolist())"
+    there = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert json.loads(there.stdout) == model()([1, 2, 0]).tolist()
+
+
+@pytest.mark.parametrize("design", [None, nc.Predictive(5)])
+def test_a_running_controller_resumes_exactly(design, tmp_path):
+    made = nc.design_controller(model(), TARGET, design=design)
+    readings = np.random.default_rng(0).normal(size=(40, 2)) * 0.2
+    for r, y in readings[:20]:
+        made.step(r, y)
+    loaded = again(made, tmp_path)
+    for _ in range(2):
+        np.testing.assert_array_equal(
+            *([c.step(r, y) for r, y in readings[20:]] for c in (made, loaded))
+        )
+        for each in (made, loaded):
+            each.reset(y=0.3)
+
+
+def test_files_of_format_version_1_keep_opening():
+    expected, data = json.loads((SAVED / "version1.json").read_text()), record(30)
+    for kind in ("diagram", "model"):
+        run = nc.load(SAVED / f"version1_{kind}.nnc").simulate(data)
+        np.testing.assert_allclose(run.y[0], expected[kind], atol=1e-9)
+    for kind in ("controller", "predictive"):
+        run = nc.closed_loop(plant(), nc.load(SAVED / f"version1_{kind}.nnc"), np.ones(30))
+        np.testing.assert_allclose(run.u[0], expected[kind], atol=1e-4)
+    assert nc.validate(nc.load(SAVED / "version1_model.nnc"), record()).fit > 97
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: data[:-5], "truncated or altered"),
+        (lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:], "truncated or altered"),
+        (lambda data: data.replace(b"nncontrol 1", b"nncontrol 2"), "upgrade nncontrol"),
+        (lambda data: b"", "not a file from nc.save"),
+        (lambda data: files.packed(b" " * 200_000), "unpacks to more than"),
+        (lambda data: files.packed(b"[" * 90_000), "damaged"),
+    ],
+)
+def test_a_spoilt_file_is_refused(spoil, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LARGEST_CONTENT", 100_000)
+    (tmp_path / "bad").write_bytes(spoil((SAVED / "version1_diagram.nnc").read_bytes()))
+    with pytest.raises(ValueError, match=message):
+        nc.load(tmp_path / "bad")
+
+
+@settings(max_examples=300)
+@given(
+    st.randoms(use_true_random=False),
+    st.sampled_from([-1, 0, 1, 3, 10**9, 10**30, 0.5, None, "take", [], [2, 2], {}]),
+)
+def test_any_change_behind_a_good_checksum_is_refused_or_runs(tmp_path_factory, random, junk):
+    node = tree = json.loads(
+        zlib.decompress((SAVED / "version1_diagram.nnc").read_bytes().split(b"\n", 1)[1])
+    )
+    while True:
+        key = random.choice(list(node) if isinstance(node, dict) else range(len(node)))
+        if not (isinstance(node[key], dict | list) and node[key] and random.random() < 0.93):
+            break
+        node = node[key]
+    node[key] = junk
+    (path := tmp_path_factory.getbasetemp() / "fuzzed.nnc").write_bytes(
+        files.packed(json.dumps(tree).encode())
+    )
+    try:
+        loaded = nc.load(path)
+        assert loaded(np.ones((loaded.ninputs, 4))).shape == (loaded.noutputs, 4)
+    except ValueError as error:
+        assert "damaged" in str(error) or "discrete time" in str(error)
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
+    nc.save(plant(), tmp_path / "kept.nnc")
+
+    def fail(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(OSError, match="No space"):
+        nc.save(controller(), tmp_path / "kept.nnc")
+    assert [path.name for path in tmp_path.iterdir()] == ["kept.nnc"]
+    assert nc.load(tmp_path / "kept.nnc").weights["gain"] == 0.4
