@@ -53,7 +53,7 @@ def test_single_precision_controls_as_well_and_links_for_a_cortex_m4(tmp_path, c
     )
     with capsys.disabled():
         print(
-            f"\nCortex-M4: {text + data} bytes of flash, {data + bss} of RAM and {export.stack_bytes} of stack"
+            f"\nCortex-M4: {text + data} B flash, {data + bss} B RAM, {export.stack_bytes} B stack"
         )
     assert text + data < 64_000
     assert export.state_bytes <= data + bss < 8_000

@@ -119,7 +119,8 @@ class CBody:
     def _assign(self, target: _Place, form: str, operands: Sequence[Symbol]) -> None:
         value = form.format(*(self._read(x, "ijklmn") for x in operands))
         self.statements.append(
-            f"{self._loops(target.positions.shape, 'ijklmn')}{self._element(target, 'ijklmn')} = {value};"
+            self._loops(target.positions.shape, "ijklmn")
+            + f"{self._element(target, 'ijklmn')} = {value};"
         )
 
     def _compute(self, x: Symbol) -> None:
@@ -132,7 +133,8 @@ class CBody:
             self.operations += 2 * x.size * a.shape[2]
             self.statements.append(
                 f"{self._loops(x.shape, 'ijk')}{{ {self.real} sum = 0; {self._loops(a.shape[2:], 'l')}"
-                f"sum += {self._read(a, 'ijl')} * {self._read(b, 'ilk')}; {self._element(target, 'ijk')} = sum; }}"
+                f"sum += {self._read(a, 'ijl')} * {self._read(b, 'ilk')}; "
+                f"{self._element(target, 'ijk')} = sum; }}"
             )
         elif OPERATIONS[x.op].in_libm:
             self.calls += x.size

@@ -11,7 +11,7 @@ from nncontrol.interchange.files import write_atomically
 
 STYLE = (
     "body{font:16px system-ui,sans-serif;max-width:62rem;margin:2rem auto;padding:0 1rem;color:#222}"
-    "pre{background:#f4f5f7;padding:1rem;overflow-x:auto;font-size:13px}img{max-width:100%}"
+    "pre{background:#f4f5f7;padding:1rem;white-space:pre-wrap;font-size:13px}img{max-width:100%}"
 )
 
 
@@ -35,4 +35,5 @@ def _image(figure: Any, description: str) -> str:
 
     figure.savefig(picture := io.BytesIO(), format="png", dpi=110)
     plt.close(figure)
-    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
+    encoded = base64.b64encode(picture.getvalue()).decode()
+    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{encoded}">'

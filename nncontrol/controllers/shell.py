@@ -95,18 +95,20 @@ class Shell:
         )
 
     def _constants(self) -> dict[str, Array]:
-        """Rest points as a polynomial in the outputs, for a start that nobody has described."""
+        """Rest points as piecewise linear functions of the outputs, for an undescribed start."""
         points = self.task.points
         y = np.array([point.y for point in points])
-        features = np.array([_features(row) for row in y])
-        wanted = np.array([np.append(point.x, point.u[self.task.manipulated]) for point in points])
-        fitted = np.linalg.solve(
-            features.T @ features + 1e-4 * np.eye(features.shape[1]), features.T @ wanted
+        knots = np.linspace(
+            y.min(axis=0), y.max(axis=0), max(2, len(points) // y.shape[1] ** 2 - 2)
         )
         reach = 0.2 * np.ptp(y, axis=0)
+        knots[0], knots[-1] = knots[0] - reach, knots[-1] + reach
+        features = np.array([_features(row, knots) for row in y])
+        wanted = np.array([np.append(point.x, point.u[self.task.manipulated]) for point in points])
+        ridge = 1e-5 * np.eye(features.shape[1])
         return {
-            "rest_fit": fitted,
-            "rest_range": np.array([y.min(axis=0) - reach, y.max(axis=0) + reach]),
+            "rest_fit": np.linalg.solve(features.T @ features + ridge, features.T @ wanted),
+            "knots": knots,
         }
 
     def _at_rest(self, rest: Rest, p: Any) -> Memory:
@@ -123,7 +125,7 @@ class Shell:
     def _start(self, state: Memory, y: Any, applied: Any, measured: Any, p: Any) -> Rest:
         task, n = self.task, self.task.core.nstates
         y = np.where(_is_near(y, task.output_range), y, task.output_range.mean(axis=0))
-        x, balance = np.split(_features(np.clip(y, *p.rest_range)) @ p.rest_fit, [n])
+        x, balance = np.split(_features(y, p.knots) @ p.rest_fit, [n])
         u = np.where(
             _is_near(applied, task.usable_range), applied, np.clip(balance, *task.usable_range)
         )
@@ -190,12 +192,12 @@ class Shell:
         # Without a single good reading yet, nothing is known that could justify a move.
         informed = state["started"] | state["start_given"] | np.all(seen)
         wanted = moved.outward(decision.u)
-        u = np.clip(np.where(sound & informed, wanted, last), lowest, highest)
-        slack = 1e-9 * moved.spread
+        u, slack = np.where(sound & informed, wanted, last), 1e-9 * moved.spread
+        u = np.where(u < lowest + slack, lowest, np.where(u > highest - slack, highest, u))
         flags = {
             Status.ADAPTING: learning,
             Status.PAUSED: (1 - learning) * self.law.adapts,
-            Status.SATURATED: np.any((u <= lowest + slack) | (u >= highest - slack)),
+            Status.SATURATED: np.any((u == lowest) | (u == highest)),
             Status.OUTSIDE_DATA: _is_outside(now.y, task.output_range)
             | _is_outside(task.merged(moved.inward(u), now.measured), task.input_range),
             Status.BAD_MEASUREMENT: ~healthy,
@@ -223,8 +225,8 @@ class Shell:
         )
 
 
-def _features(y: Any) -> Any:
-    return np.concatenate([np.ones(1), y, y**2, *[y**3] * (len(y) == 1)])
+def _features(y: Any, knots: Any) -> Any:
+    return np.append(1, np.clip(y, knots[:-1], knots[1:]) - knots[:-1])
 
 
 def _is_near(signal: Any, span: Array) -> Any:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nncontrol.simulation.loop_response import LoopResponse
 
 # Each rehearsal: the actuator's gain before and after midway, the share of its input that comes a
-# sample late, and how far the poles are moved.
+# sample late, and how far the poles are moved. The first has no noise either.
 REHEARSALS = (
     (1, 1, 0, 0),
     (1, 0.7, 0, 0),
@@ -35,6 +35,7 @@ REHEARSALS = (
 STEPS, SMALL_STEPS = 12, 0.3
 # One percent less error is worth this much more movement of the actuator, in percent.
 MOVEMENT_PER_ERROR = 10.0
+RESTLESSNESS_COST = 10.0
 FACTORS = (10.0, 3.0, 1.7)
 
 
@@ -147,14 +148,14 @@ class Rehearsals:
             0.15 * np.median(reach) / np.ptp(task.output_range, axis=0).mean(), 0.01, SMALL_STEPS
         )
         for before, after, lateness, shift in REHEARSALS:
-            visited = random.integers(len(task.points), size=STEPS)
+            visited = np.resize(random.permutation(len(task.points)), STEPS)
             r, upset = _set_points(task, visited), float(before != after)
             # Large steps may be all saturation, and tell nothing about small ones.
             r = r[0] + (r - r[0]) * (small if len(self.runs) % 2 else 1)
             pivot = moved.outward(task.usable_range.mean(axis=0))
             load = 0.05 * upset * room * moved.spread * random.choice([-1, 1], task.moves)
             scenario = Scenario(
-                noise=task.noise * spread,
+                noise=task.noise * spread * bool(self.runs),
                 gain=Jump(before, after, 0.46),
                 load=Jump((1 - before) * pivot, (1 - after) * pivot + load, 0.46),
                 output_load=Jump(0, 0.1 * small * shift * spread, 0.8),
@@ -189,11 +190,15 @@ class Rehearsals:
         for index in range(len(self.runs)):
             trace, _ = self.run(controller, index)
             errors.append(np.sqrt(np.mean(self.errors(trace) ** 2)))
-            moves.append(np.abs(np.diff(trace.shown[:, : self.task.moves], axis=0)).mean(axis=0))
-        movement = np.mean(moves / self.task.scaling(self.task.manipulated).spread)
+            u = trace.shown[:, : self.task.moves] / self.task.scaling(self.task.manipulated).spread
+            moves.append(np.abs(np.diff(u, axis=0, prepend=u[:1])))
+        # Without noise, an input that is still moving as each step ends is oscillating.
+        hold = hold_time(self.task)
+        restless = moves[0][np.arange(len(moves[0])) % hold > 0.7 * hold].mean()
+        movement = np.mean([move.mean() for move in moves])
         # Between the mean, which one bad run rules, and the geometric mean, which would forgive it.
         error = np.mean(np.sqrt(errors)) ** 2
-        return float(np.log(error + 1e-4) + np.log(movement + 1e-4) / MOVEMENT_PER_ERROR)
+        return float(np.log(error + 1e-4) + np.log(movement + 1e-4) / MOVEMENT_PER_ERROR + np.log1p(RESTLESSNESS_COST * restless))
 
     def tuned(self, controller: Diagram, bounds: Mapping[str, tuple[float, float]]) -> Diagram:
         """The best values of the named parameters, by a pattern search over their logarithms.

@@ -67,7 +67,8 @@ class Search:
         """As many candidates and folds as the first round can give a fair trial."""
         share, _, iterations = ROUNDS[0]
         drawn = [(candidate, candidate.draw(self.random)) for candidate in candidates]
-        affordable, entrants, spent = share * self.budget / (0.6 * iterations), [], 0.0
+        affordable, spent = share * self.budget / (0.6 * iterations), 0.0
+        entrants: list[tuple[Candidate, Trial]] = []
         for candidate, trial in drawn:
             if spent + trial.cost <= affordable or (len(entrants) < 3 and trial.cost < affordable):
                 entrants.append((candidate, trial))

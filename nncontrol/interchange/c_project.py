@@ -99,7 +99,8 @@ def _interface(thing: Diagram | Controller) -> _Interface:
     if isinstance(thing, Controller):
         if not thing.is_compiled:
             raise ValueError(
-                "predictive control calls a solver at every step, so it cannot be exported; use the default design"
+                "predictive control calls a solver at every step, so it cannot be exported; "
+                "use the default design"
             )
         model, run = thing.model, rehearse(thing)
         moved, others = (

@@ -22,7 +22,8 @@ def save(thing: Diagram | Controller, path: PathLike) -> None:
     """Write a diagram, a model or a controller. A running controller resumes exactly."""
     if not isinstance(thing, Diagram | Controller):
         raise TypeError(
-            f"save takes a diagram, a model or a controller, not {type(thing).__name__}; of a result, save .model"
+            f"save takes a diagram, a model or a controller, not {type(thing).__name__}; "
+            "of a result, save .model"
         )
     content = json.dumps(encode(thing), default=array_to_json, separators=(",", ":")).encode()
     if len(content) > LARGEST_CONTENT:

@@ -95,7 +95,7 @@ def _faults(times: Array) -> int:
 def check_rising(times: Array, name: str, rows: Sequence[int]) -> None:
     if not np.isfinite(times).all():
         raise ValueError(
-            f"{name} is missing in row {rows[np.isfinite(times).argmin()]}; fill it in"
+            f"{name} is missing in row {rows[int(np.isfinite(times).argmin())]}; fill it in"
         )
     if (steps := np.diff(times)).min() <= 0:
         bad = int(np.argmax(steps <= 0))
