@@ -1,7 +1,12 @@
 """Neural identification and adaptive control."""
 
+from nncontrol.analysis.basins import basins
+from nncontrol.analysis.equilibria import equilibria
+from nncontrol.analysis.lyapunov import lyapunov
+from nncontrol.analysis.trainability import gradient_decay, unit_saturation
 from nncontrol.blocks.delays import Delay, TapLine
 from nncontrol.blocks.equations import Continuous, Discrete, Static
+from nncontrol.blocks.memories import Context, Gamma, GammaII, Laguerre
 from nncontrol.blocks.mlp import MLP
 from nncontrol.blocks.static import Gain, Saturation
 from nncontrol.blocks.surrogate import Surrogate
@@ -28,6 +33,7 @@ from nncontrol.diagrams.prediction import series_parallel
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.systems import as_diagram
 from nncontrol.engines.bptt import BPTT
+from nncontrol.engines.continuous_adjoint import ContinuousAdjoint
 from nncontrol.engines.dynamic import DynamicBackprop
 from nncontrol.engines.engine import Engine
 from nncontrol.engines.fixed_point import FixedPoint
@@ -55,6 +61,11 @@ from nncontrol.interchange.files import load, save
 from nncontrol.records.excitation import chirp, filtered_noise, multisine, prbs, random_steps
 from nncontrol.records.reading import read
 from nncontrol.records.record import Record
+from nncontrol.recurrent.context_nets import Elman, Jordan
+from nncontrol.recurrent.fully_recurrent import FullyRecurrent
+from nncontrol.recurrent.gated import GRU, LSTM
+from nncontrol.recurrent.time_constants import TimeConstantNet
+from nncontrol.recurrent.time_lagged import TLFN
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.scenario import Drift, Jump, Scenario
 from nncontrol.simulation.study import study
@@ -69,14 +80,19 @@ from nncontrol.training.train import train
 
 __all__ = [
     "BPTT",
+    "GRU",
     "LBFGS",
+    "LSTM",
     "MLP",
     "NARX",
     "PID",
     "RTRL",
+    "TLFN",
     "Adam",
     "Adaptive",
+    "Context",
     "Continuous",
+    "ContinuousAdjoint",
     "Controller",
     "Delay",
     "Diagram",
@@ -84,17 +100,23 @@ __all__ = [
     "DivergenceError",
     "Drift",
     "DynamicBackprop",
+    "Elman",
     "Engine",
     "ExtendedKalman",
     "FixedPoint",
     "ForwardEngine",
+    "FullyRecurrent",
     "Gain",
+    "Gamma",
+    "GammaII",
     "GradientDescent",
     "GreyBox",
     "Hammerstein",
     "Huber",
     "InternalModel",
+    "Jordan",
     "Jump",
+    "Laguerre",
     "LevenbergMarquardt",
     "LinearStateSpace",
     "Model",
@@ -113,11 +135,13 @@ __all__ = [
     "Sum",
     "Surrogate",
     "TapLine",
+    "TimeConstantNet",
     "TraceError",
     "TruncatedBPTT",
     "Wiener",
     "WienerHammerstein",
     "as_diagram",
+    "basins",
     "chirp",
     "closed_loop",
     "compare",
@@ -128,14 +152,17 @@ __all__ = [
     "connect",
     "controller_problem",
     "design_controller",
+    "equilibria",
     "export_c",
     "feedback",
     "filtered_noise",
     "gradient",
+    "gradient_decay",
     "identify",
     "jacobian",
     "linearize",
     "load",
+    "lyapunov",
     "margins",
     "multisine",
     "parallel",
@@ -149,5 +176,6 @@ __all__ = [
     "to_casadi",
     "to_control",
     "train",
+    "unit_saturation",
     "validate",
 ]

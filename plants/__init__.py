@@ -5,12 +5,16 @@ from plants.mechanical import levitation, robot_arm, spring
 from plants.narendra import narendra, narendra_li
 from plants.plant import Plant
 from plants.process import reactor, tanks, two_heaters
+from plants.sequences import bus_route, levels, mackey_glass, two_sines
 
 __all__ = [
     "Plant",
+    "bus_route",
     "feedback_system",
     "known_filter",
+    "levels",
     "levitation",
+    "mackey_glass",
     "narendra",
     "narendra_li",
     "reactor",
@@ -19,4 +23,5 @@ __all__ = [
     "spring",
     "tanks",
     "two_heaters",
+    "two_sines",
 ]

@@ -3,11 +3,18 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from nncontrol.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+
+
+@pytest.fixture(autouse=True)
+def as_a_script(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples")
+    monkeypatch.setattr("sys.argv", ["example"])
 
 
 def run(name):
@@ -55,3 +62,75 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if "adaptation " in line]
     assert float(rows[0][-1]) < 0.7 * float(rows[1][-1])
     assert (tmp_path / "nncontrol_demo.png").stat().st_size > 10_000
+
+
+def test_jordan_and_elman():
+    (jordan,), (elman,) = (run(name)["rows"] for name in ("ex11_01", "ex11_02"))
+    assert max(jordan[0], elman[0]) < 0.026
+    assert min(jordan[1], elman[1]) > 10
+    assert jordan[2] < 0.65 < 0.9 < elman[2]
+
+
+def test_adapting_mu():
+    ((mse, spread),) = run("ex11_03")["rows"]
+    assert mse < 0.018
+    assert spread > 0.1
+
+
+def test_slope():
+    gentle, steep = run("ex11_04")["medians"].values()
+    assert gentle[0] < 0.7 < 0.9 < steep[0]
+    assert gentle[1] < 0.018 < 0.023 < steep[1]
+
+
+def test_bus_driver():
+    assert [min(counts) > 0 for counts in run("ex11_05")["errors"].values()] == [True] * 2 + [
+        False
+    ] * 5
+
+
+def test_mse_against_mu():
+    ((mu, share, excess),) = run("ex11_06")["rows"]
+    assert 0.1 <= mu <= 0.35
+    assert share < 0.1
+    assert excess < 1.25
+
+
+def test_frequency_doubling():
+    for solved, mu, near, far in run("ex11_07")["rows"].values():
+        assert solved > 0.6
+        assert mu < 0.95
+        assert near < 0.15 < 1 < far
+
+
+def test_xor():
+    ((mse, last_step),) = run("ex11_08")["rows"]
+    assert mse < 1e-3
+    assert last_step < 1e-6
+
+
+def test_figure_eight():
+    successes = run("ex11_09")["successes"]
+    assert successes["fading teacher"] > successes["no teacher"]
+
+
+def test_latching():
+    fixed, learnt, long = run("time_constants_latching")["maps"].values()
+    assert min(fixed[0, 1], learnt[0, 1], learnt[2, 1], long[2, 3]) > 0.6 > fixed[2, 1]
+
+
+def test_stability():
+    found = run("time_constants_stability")
+    expected = [[611, 273, 844], [581, 258, 889], [679, 271, 778]]
+    np.testing.assert_allclose(list(found["sizes"].values()), expected, atol=3)
+    exponents = [result.exponents for result in found["exponents"].values()]
+    np.testing.assert_allclose(exponents, [[-0.5, -0.5], [0, -0.264]], atol=0.01)
+    np.testing.assert_allclose(
+        np.sort(found["rests"].y[found["rests"].stable, 0]), [-1, 1], atol=0.1
+    )
+
+
+def test_mackey_glass():
+    fixed, learnt, best = run("time_constants_mackey_glass")["results"].values()
+    assert best[0] < 0.005 < learnt[0] < fixed[0] < 0.05
+    assert learnt[1] < 0.064

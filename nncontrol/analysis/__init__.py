@@ -1,1 +1,1 @@
-"""What a diagram does near a point, and in the long run."""
+"""What a diagram does near a point, along a record, and in the long run."""

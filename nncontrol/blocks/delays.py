@@ -18,6 +18,7 @@ class TapLine(Diagram):
     """The outputs u(k - first), ..., u(k - first - taps + 1), each `width` channels wide."""
 
     def __init__(self, taps: int, width: int = 1, *, first: int = 0, name: str = "taps") -> None:
+        self.taps, self.first = taps, first
         self.order = count(taps, "taps") + count(first, "first", 0) - 1
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
@@ -25,6 +26,16 @@ class TapLine(Diagram):
             return following, line[first * width :]
 
         super().__init__(name, step, inputs=count(width, "width"), states=self.order * width)
+
+    def for_width(self, width: int) -> "TapLine":
+        return TapLine(self.taps, width, first=self.first)
+
+    @property
+    def depth(self) -> int:
+        """The last tap's delay. The resolution is one tap for each sample."""
+        return self.order
+
+    resolution = 1
 
 
 class Delay(TapLine):

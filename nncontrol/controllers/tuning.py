@@ -198,7 +198,11 @@ class Rehearsals:
         movement = np.mean([move.mean() for move in moves])
         # Between the mean, which one bad run rules, and the geometric mean, which would forgive it.
         error = np.mean(np.sqrt(errors)) ** 2
-        return float(np.log(error + 1e-4) + np.log(movement + 1e-4) / MOVEMENT_PER_ERROR + np.log1p(RESTLESSNESS_COST * restless))
+        return float(
+            np.log(error + 1e-4)
+            + np.log(movement + 1e-4) / MOVEMENT_PER_ERROR
+            + np.log1p(RESTLESSNESS_COST * restless)
+        )
 
     def tuned(self, controller: Diagram, bounds: Mapping[str, tuple[float, float]]) -> Diagram:
         """The best values of the named parameters, by a pattern search over their logarithms.

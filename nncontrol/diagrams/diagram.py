@@ -243,14 +243,15 @@ class Diagram:
 
         return filtered(self, u, y, x0, predicting)
 
-    def discretize(self, dt: float, substeps: int = 4) -> Diagram:
+    def discretize(self, dt: float, substeps: int = 4, method: str = "rk4") -> Diagram:
         """The whole diagram sampled every `dt`, with its input held in between.
 
-        Fixed linear dynamics are sampled exactly, and others by `substeps` steps of RK4.
+        Fixed linear dynamics are sampled exactly, and others by `substeps` steps of RK4. With
+        `method="euler"`, all take Euler steps.
         """
         from nncontrol.diagrams.sampling import discretize
 
-        return discretize(self, positive(dt, "dt"), count(substeps, "substeps"))
+        return discretize(self, positive(dt, "dt"), count(substeps, "substeps"), method)
 
     def plot(self, dual: bool = False) -> Any:
         """Draw the blocks and their wires, or the dual that BPTT runs, and return the figure."""

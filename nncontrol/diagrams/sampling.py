@@ -31,10 +31,18 @@ def runge_kutta(rate: Callable[[Any], Any], x: Any, step: Any) -> Any:
     return x + step / 6 * (k1 + 2 * (k2 + k3) + k4)
 
 
-def discretize(diagram: Diagram, dt: float, substeps: int) -> Diagram:
+METHODS: dict[str, Callable[..., Any]] = {
+    "rk4": runge_kutta,
+    "euler": lambda rate, x, step: x + step * rate(x),
+}
+
+
+def discretize(diagram: Diagram, dt: float, substeps: int, method: str = "rk4") -> Diagram:
+    if method not in METHODS:
+        raise ValueError(f"there is no method {method!r}; choose from {list(METHODS)}")
     if not diagram.is_continuous:
         raise ValueError(f"{diagram.name!r} is not continuous (its dt is {diagram.dt})")
-    if (matrix := _fixed_state_matrix(diagram)) is not None:
+    if method == "rk4" and (matrix := _fixed_state_matrix(diagram)) is not None:
         from scipy.linalg import expm
 
         n = diagram.nstates
@@ -43,7 +51,7 @@ def discretize(diagram: Diagram, dt: float, substeps: int) -> Diagram:
         added = {"transition": held[:n, :n], "forcing": held[:n, n:]}
     else:
         wiring, added = (
-            _integrated(diagram.structure, substeps),
+            _integrated(diagram.structure, substeps, method),
             {"substep": np.array(dt / substeps)},
         )
     entries = [Weight(f"sampling.{key}", constant(value), value) for key, value in added.items()]
@@ -99,11 +107,11 @@ def _exact(structure: Structure) -> Wiring:
 
 
 @lru_cache(maxsize=128)
-def _integrated(structure: Structure, substeps: int) -> Wiring:
+def _integrated(structure: Structure, substeps: int, method: str) -> Wiring:
     x, u, *weights = structure.graph.symbols()
     step, following = symbol(), x
     for _ in range(substeps):
-        following = runge_kutta(lambda at: structure.graph(at, u, *weights)[0], following, step)
+        following = METHODS[method](lambda at: structure.graph(at, u, *weights)[0], following, step)
     _, y = structure.graph(x, u, *weights)
     return Wiring.of_block("sampled", Graph.of([x, u, *weights, step], [following, y]))
 

@@ -1,0 +1,44 @@
+"""A memory and two tanh units double a sine's frequency, but only near the trained one.
+
+Any two taps span every phase of one sine, so the task does not fix mu.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sequence_tasks import SEEDS
+
+import nncontrol as nc
+
+k = np.arange(240)
+
+
+def task(period):
+    return nc.Record(
+        np.sin(2 * np.pi * k / period), np.where(k < 160, np.nan, np.sin(4 * np.pi * k / period))
+    )
+
+
+def error(model, period):
+    return 2 * np.nanmean((model(task(period).u) - task(period).y) ** 2)
+
+
+periods, rows = np.arange(20, 61, 2), {}
+for taps in (5, 3):
+    starts = (
+        nc.TLFN(1, 1, nc.Gamma(taps - 1, mu=1), 2, seed=seed) for seed in range(max(3, len(SEEDS)))
+    )
+    models = [
+        nc.train(net, task(40), optimizer=nc.Adam(0.02), iterations=3000).model for net in starts
+    ]
+    solved = sum(error(model, 40) < 0.005 for model in models)
+    mu = np.median([model.weights["memory.mu"] for model in models])
+    curve = {period: np.median([error(model, period) for model in models]) for period in periods}
+    rows[taps] = solved / len(models), mu, max(curve[36], curve[44]), curve[20]
+    print(f"{taps} taps: {solved} of {len(models)} solve it, median mu {mu:.2f}")
+    print(
+        f"  MSE / variance at periods 36, 44 and 20: {curve[36]:.3f}, {curve[44]:.3f}, {curve[20]:.2f}"
+    )
+    plt.semilogy(periods, list(curve.values()), label=f"{taps} taps")
+plt.gca().set(xlabel="period of the input (trained at 40)", ylabel="MSE / variance")
+plt.legend()
+plt.show()

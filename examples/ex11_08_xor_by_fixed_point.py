@@ -1,0 +1,21 @@
+"""A static map can live in an attractor: two recurrent units learn XOR by fixed-point learning."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sequence_tasks import SEEDS
+
+import nncontrol as nc
+
+patterns = nc.Record([[-1, -1, 1, 1], [-1, 1, -1, 1]], [-0.8, 0.8, 0.8, -0.8])
+rows = []
+for seed in SEEDS:
+    net = nc.series(nc.FullyRecurrent(2, None, 2, ordered=True, seed=seed), nc.Gain([[0, 1]]))
+    model = nc.train(net, patterns, nc.FixedPoint(1e-9), nc.Adam(0.02), iterations=1500).model
+    runs = np.array([model(np.outer(u, np.ones(100)))[0] for u in patterns.u.T])
+    rows.append((np.mean((runs[:, -1] - patterns.y) ** 2), abs(runs[:, -1] - runs[:, -2]).max()))
+    print("MSE {:.1e}, last step of the relaxation {:.1e}".format(*rows[-1]))
+
+plt.plot(runs[:, :20].T, label=[f"input {u}" for u in patterns.u.T])
+plt.gca().set(xlabel="step of the relaxation", ylabel="output")
+plt.legend()
+plt.show()

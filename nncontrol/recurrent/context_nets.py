@@ -1,0 +1,50 @@
+"""Jordan's and Elman's networks: one hidden layer, and context units that remember."""
+
+import numpy as np
+
+from nncontrol.blocks.delays import Delay
+from nncontrol.blocks.layer import Layer
+from nncontrol.blocks.memories import Context
+from nncontrol.blocks.mlp import MLP, Seed
+from nncontrol.diagrams.connections import connect
+from nncontrol.records.channels import bus
+from nncontrol.recurrent.network import Network
+
+
+class Elman(Network):
+    """h = tanh(slope (A u + B c + b)) and y = V h + d, with c(k) = (1 - mu) c(k-1) + mu h(k-1).
+
+    Args:
+        mu: Where each context unit's rate starts. At 1 the context is the last hidden layer.
+        train_mu: Whether those rates learn.
+    """
+
+    remembered = "h"
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        hidden: int = 10,
+        *,
+        mu: float = 1.0,
+        train_mu: bool = True,
+        slope: float = 1.0,
+        seed: Seed = 0,
+    ) -> None:
+        random, width = np.random.default_rng(seed), {"h": hidden, "y": outputs}[self.remembered]
+        blocks = [
+            Layer(inputs + width, hidden, slope, random).named(
+                inputs={"u": inputs, "c": width}, outputs="h"
+            ),
+            MLP({"h": hidden}, {"y": outputs}, [], seed=random, name="readout"),
+            Delay(1, width).named(inputs=self.remembered, outputs="last"),
+            Context(mu, width, trainable=train_mu).named(inputs="last", outputs="c"),
+        ]
+        super().__init__(type(self).__name__, connect(blocks, inputs=bus("u", inputs), outputs="y"))
+
+
+class Jordan(Elman):
+    """As `Elman`, but the context remembers the outputs, so it holds only what they show."""
+
+    remembered = "y"

@@ -1,0 +1,48 @@
+"""Time-lagged feedforward networks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nncontrol.blocks.delays import TapLine
+from nncontrol.blocks.layer import Layer
+from nncontrol.blocks.memories import Memory
+from nncontrol.blocks.mlp import Seed
+from nncontrol.diagrams.connections import series
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.recurrent.network import Network, read_out
+
+
+class TLFN(Network):
+    """A feedforward network on the taps of memories. It is stable whenever they are.
+
+    Args:
+        memory: The kind on each input, such as `nc.Gamma(4)` or `nc.TapLine(5)`.
+        hidden_memory: The kind on each hidden unit, which makes it a distributed TLFN. Without
+            one it is focused, and static backpropagation is exact for its weights.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        memory: Memory | TapLine,
+        hidden: int | Sequence[int] = 10,
+        *,
+        hidden_memory: Memory | TapLine | None = None,
+        output_activation: str = "linear",
+        seed: Seed = 0,
+    ) -> None:
+        if not isinstance(memory, Memory | TapLine) or not isinstance(
+            hidden_memory, Memory | TapLine | None
+        ):
+            raise TypeError("a memory is one such as nc.Gamma(4), nc.Laguerre(4) or nc.TapLine(5)")
+        random = np.random.default_rng(seed)
+        blocks: list[Diagram] = [memory.for_width(inputs).named("memory")]
+        for units in np.atleast_1d(hidden):
+            blocks.append(Layer(blocks[-1].noutputs, units, seed=random))
+            if hidden_memory is not None:
+                blocks.append(hidden_memory.for_width(units).named("hidden_memory"))
+        super().__init__(
+            "TLFN", read_out(series(*blocks), outputs, random, output_activation=output_activation)
+        )
