@@ -20,7 +20,8 @@ for seed in SEEDS:
     mu, mse = model.weights["gamma.mu"][0], np.mean((model(u) - d) ** 2) / d.var()
     rows.append((grid[curve.argmin()], curve.min() / curve[-1], mse / curve.min()))
     print(
-        f"grid: {curve.min():.3f} at mu {rows[-1][0]:.2f}, {curve[-1]:.2f} at 1; trained: {mse:.3f} at {mu:.2f}"
+        f"grid: {curve.min():.3f} at mu {rows[-1][0]:.2f}, {curve[-1]:.2f} at 1; "
+        f"trained: {mse:.3f} at {mu:.2f}"
     )
 
 plt.semilogy(grid, curve, label="least squares")

@@ -4,6 +4,12 @@ from nncontrol.analysis.basins import basins
 from nncontrol.analysis.equilibria import equilibria
 from nncontrol.analysis.lyapunov import lyapunov
 from nncontrol.analysis.trainability import gradient_decay, unit_saturation
+from nncontrol.associative.additive import Additive, BrainStateInABox, ContinuousHopfield
+from nncontrol.associative.heteroassociation import associate
+from nncontrol.associative.hopfield import Hopfield
+from nncontrol.associative.k_sets import K0, KI, KII, KIII, KIINetwork
+from nncontrol.associative.optimisation import minimize_quadratic
+from nncontrol.associative.storage import capacity, store
 from nncontrol.blocks.delays import Delay, TapLine
 from nncontrol.blocks.equations import Continuous, Discrete, Static
 from nncontrol.blocks.memories import Context, Gamma, GammaII, Laguerre
@@ -81,6 +87,10 @@ from nncontrol.training.train import train
 __all__ = [
     "BPTT",
     "GRU",
+    "K0",
+    "KI",
+    "KII",
+    "KIII",
     "LBFGS",
     "LSTM",
     "MLP",
@@ -90,9 +100,12 @@ __all__ = [
     "TLFN",
     "Adam",
     "Adaptive",
+    "Additive",
+    "BrainStateInABox",
     "Context",
     "Continuous",
     "ContinuousAdjoint",
+    "ContinuousHopfield",
     "Controller",
     "Delay",
     "Diagram",
@@ -112,10 +125,12 @@ __all__ = [
     "GradientDescent",
     "GreyBox",
     "Hammerstein",
+    "Hopfield",
     "Huber",
     "InternalModel",
     "Jordan",
     "Jump",
+    "KIINetwork",
     "Laguerre",
     "LevenbergMarquardt",
     "LinearStateSpace",
@@ -141,7 +156,9 @@ __all__ = [
     "Wiener",
     "WienerHammerstein",
     "as_diagram",
+    "associate",
     "basins",
+    "capacity",
     "chirp",
     "closed_loop",
     "compare",
@@ -164,6 +181,7 @@ __all__ = [
     "load",
     "lyapunov",
     "margins",
+    "minimize_quadratic",
     "multisine",
     "parallel",
     "prbs",
@@ -172,6 +190,7 @@ __all__ = [
     "save",
     "series",
     "series_parallel",
+    "store",
     "study",
     "to_casadi",
     "to_control",

@@ -1,6 +1,7 @@
 """Benchmark plants from the literature, each with its source, limits and a sensible experiment."""
 
 from plants.chapter import feedback_system, known_filter, second_order
+from plants.glyphs import glyphs
 from plants.mechanical import levitation, robot_arm, spring
 from plants.narendra import narendra, narendra_li
 from plants.plant import Plant
@@ -11,6 +12,7 @@ __all__ = [
     "Plant",
     "bus_route",
     "feedback_system",
+    "glyphs",
     "known_filter",
     "levels",
     "levitation",

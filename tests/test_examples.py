@@ -134,3 +134,64 @@ def test_mackey_glass():
     fixed, learnt, best = run("time_constants_mackey_glass")["results"].values()
     assert best[0] < 0.005 < learnt[0] < fixed[0] < 0.05
     assert learnt[1] < 0.064
+
+
+def test_cube():
+    found = run("ex11_12")
+    np.testing.assert_array_equal(
+        found["ends"], np.outer(np.sign(found["corners"] @ [1, -1, 1]), [1, -1, 1])
+    )
+    np.testing.assert_allclose(np.sort(found["energies"]), [-1.5] * 2 + [-1 / 6] * 6)
+    assert abs(found["graded"].x[:, -1]).max() < 1e-6
+
+
+def test_pattern_completion():
+    found = run("ex11_13")
+    three, outer, storkey, projection, trained = found["restored"].values()
+    assert outer < 0.2 < 0.7 < storkey < 0.86 < 0.97 < min(projection, trained) <= 1
+    assert three >= 0.99
+    assert found["completed"].nearest.tolist() == [0, 1, 2]
+    assert set(found["completed"].kind) == {"stored"}
+
+
+def test_heteroassociation():
+    found = run("ex11_14")
+    np.testing.assert_array_equal(found["answers"], found["PRICES"])
+    assert found["asymmetry"] > 0.9
+
+
+def test_converter_and_cut():
+    found = run("ex11_15")
+    top, low, graded, four, steep, gentle, restarted = found["codes"].values()
+    assert (top, graded, low) == ([0, 1, 2, 3], [0, 1, 2, 3], [0, 1, 1, 3])
+    assert four == [0, 1, 2, 4, 4, 8, 8, 8, 8, 9, 10, 12, 12, 13, 14, 15]
+    assert gentle == restarted == list(range(16))
+    assert {a: code for a, code in enumerate(steep) if code != a} == {4: 3, 11: 12}
+    assert found["cut"] == 12
+
+
+def test_clustering_in_a_box():
+    assert run("ex11_16")["counts"] == [(400, 400), (400, 344)]
+
+
+def test_kii_step_response():
+    found = run("ex11_17")
+    measured = found["full"][0], found["frequency"], found["partial"][0], found["partial"][13]
+    np.testing.assert_allclose(measured, [1.331, 56.6, 0.407, 0.607], rtol=0.02)
+    assert found["left"] < 1e-4
+
+
+def test_kiii_pulse_response():
+    found = run("ex11_18")
+    assert (
+        20
+        < min(found["exponents"])
+        <= max(found["exponents"])
+        < min(32, 1.15 * min(found["exponents"]))
+    )
+    assert found["ratio"] > 1.2
+    assert found["unevenness"] < 0.01
+
+
+def test_kii_tuning():
+    assert run("kii_tuning")["frequencies"] == pytest.approx([61.35, 50], abs=0.1)

@@ -157,9 +157,8 @@ def test_equilibria_exponents_and_basins():
     regions = nc.basins(plant, np.outer([-0.2, 0.45, 0.55, 1, 3], [1, 1]), 200)
     assert regions.labels.tolist() == [0, 0, 1, 1, 1]
     logistic_map = nc.Discrete(lambda x, u: 4 * x * (1 - x), states=1, x0=0.3)
-    assert (chaos := nc.lyapunov(logistic_map, 20_000)).exponents == pytest.approx(
-        np.log(2), abs=1e-3
-    )
+    chaos = nc.lyapunov(logistic_map, 20_000)
+    assert chaos.exponents == pytest.approx(np.log(2), abs=1e-3)
     assert nc.basins(nc.Discrete(lambda x, u: -x, states=1), [[1]], 100).labels == [-1]
     for result in (found, regions, chaos):
         assert result.plot().axes[0].has_data()

@@ -30,7 +30,8 @@ class Basins(NamedTuple):
             [size, "rest at", *x[:8].round(6)]
             for size, x in zip(self.sizes, self.attractors, strict=True)
         )
-        return f"Of {len(self.starts):,} starts, {np.sum(self.labels < 0):,} did not come to rest\n{display.table(rows, '  ')}"
+        head = f"Of {len(self.starts):,} starts, {np.sum(self.labels < 0):,} did not come to rest"
+        return f"{head}\n{display.table(rows, '  ')}"
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the starts over the first two states, coloured by attractor, and return the figure."""

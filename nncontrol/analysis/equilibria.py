@@ -22,7 +22,7 @@ class Equilibria(NamedTuple):
     continuous: bool
 
     @property
-    def stable(self) -> np.ndarray:
+    def stable(self) -> Any:
         return (self.eigenvalues.real < 0 if self.continuous else abs(self.eigenvalues) < 1).all(
             axis=1
         )

@@ -12,9 +12,9 @@ from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.systems import Block
-from nncontrol.graph.dual import dual
+from nncontrol.graph.dual import pushed_forward
 from nncontrol.graph.stacking import stacked
-from nncontrol.graph.symbols import lift, substitute, symbol, zeros
+from nncontrol.graph.symbols import elementwise, lift, symbol
 
 REPORTS = 100
 
@@ -40,11 +40,9 @@ class Lyapunov(NamedTuple):
 @compiled
 def _loop(structure: Structure, number: int) -> Loop:
     step = structure.step()
-    costate, tangent, basis = symbol(step.x.size), symbol(step.x.size), symbol(number, step.x.size)
-    # The dual of the dual gives A q without forming A.
-    pushed = dual(dual([step.following], [costate], [step.x]), [tangent], [costate])
-    rows, growth = list[Any](), []
-    for row in stacked(substitute(pushed, {costate: zeros(step.x.size)}), {tangent: basis})[0]:
+    tangent, basis = symbol(step.x.size), symbol(number, step.x.size)
+    rows, growth = list[Any](), list[Any]()
+    for row in stacked([pushed_forward(step.following, step.x, tangent)], {tangent: basis})[0]:
         for earlier in rows:
             row = row - (row @ earlier) * earlier
         growth.append(np.sqrt(row @ row) + 1e-300)
@@ -52,7 +50,7 @@ def _loop(structure: Structure, number: int) -> Loop:
     return Loop(
         fixed={"weights": step.stored, "u": step.u},
         carried={"x": (step.x, step.following), "basis": (basis, lift(rows))},
-        summed={"growth": np.log(lift(growth))},
+        summed={"growth": elementwise("log", growth)},
     )
 
 

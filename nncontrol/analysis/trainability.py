@@ -29,7 +29,7 @@ class UnitSaturation(NamedTuple):
         return float(self.units.mean())
 
     def __repr__(self) -> str:
-        return f"{len(self.units)} units, saturated {self.overall:.0%} of the time; the worst {self.units.max():.0%}"
+        return f"Saturated {self.overall:.0%} of the time, the worst unit {self.units.max():.0%}"
 
     def plot(self) -> Any:
         """Draw a bar for each unit, and return the figure."""

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from nncontrol.arrays import Array, count
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.batch import Batch
@@ -87,7 +85,7 @@ def _loop(structure: Structure, loss: Loss, substeps: int) -> Loop:
                 rates[0],
             )
     jumps = dual([step.y], [loss.slope(step.y, target, emphasis)], [step.x, *step.trained])
-    earlier, *by_weights = map(np.add, total, jumps)
+    earlier, *by_weights = (so_far + jump for so_far, jump in zip(total, jumps, strict=True))
     return Loop(
         fixed={"weights": step.stored, "emphasis": emphasis, "h": h},
         read={"x": step.x, "u": step.u, "target": target},

@@ -31,6 +31,14 @@ def dual(outputs: Sequence[Symbol], seeds: Sequence[Any], inputs: Sequence[Symbo
     return [adjoint[0] for adjoint in stacked]
 
 
+def pushed_forward(output: Symbol, source: Symbol, tangent: Symbol) -> Symbol:
+    """(d output / d source) @ tangent, as the dual of the dual, without forming the Jacobian."""
+    costate = symbol(*output.shape)
+    # Unguarded, so that it is linear in the costate, which then drops out.
+    (pulled,) = _pull_back([output], [costate[None]], [source], guard=False)
+    return substitute(dual([pulled[0]], [tangent], [costate]), {costate: zeros(*output.shape)})[0]
+
+
 def jacobians(output: Symbol, inputs: Sequence[Symbol]) -> list[Symbol]:
     """d output / d input for each input, as a matrix of (output.size, input.size)."""
     seeds = lift(np.eye(output.size).reshape(output.size, *output.shape))
@@ -47,7 +55,7 @@ def linearised(function: Callable[[Symbol], Symbol], at: Any) -> tuple[Any, Any]
 
 
 def _pull_back(
-    outputs: Sequence[Symbol], seeds: Sequence[Symbol], inputs: Sequence[Symbol]
+    outputs: Sequence[Symbol], seeds: Sequence[Symbol], inputs: Sequence[Symbol], guard: bool = True
 ) -> list[Symbol]:
     # A slice of a slice refers to the original, so paths through a computed symbol can be lost.
     assert all(x.op == "input" for x in inputs), "use linearised() at a computed point"
@@ -65,7 +73,7 @@ def _pull_back(
         receive(output, seed)
     for x in reversed(order):
         if x in adjoints and x in active and x.operands and not is_constant(adjoints[x], 0):
-            for operand, share in _shares(x, adjoints[x], active, x in risky):
+            for operand, share in _shares(x, adjoints[x], active, guard and x in risky):
                 receive(operand, share)
     return [adjoints.get(x, zeros(len(seeds[0]), *x.shape)) for x in inputs]
 
