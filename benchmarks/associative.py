@@ -32,7 +32,8 @@ def recall() -> None:
     np.testing.assert_array_equal(net.recall(cues).state, numpy_recall(w, cues))
     ours, theirs = timing.fastest([lambda: net.recall(cues), lambda: numpy_recall(w, cues)])
     print(
-        f"recall of 1,000 cues on 1,000 units: {1e3 * ours:.0f} ms, NumPy {1e3 * theirs:.0f} ms: {theirs / ours:.1f}x"
+        f"recall of 1,000 cues on 1,000 units: {1e3 * ours:.0f} ms, "
+        f"NumPy {1e3 * theirs:.0f} ms: {theirs / ours:.1f}x"
     )
 
 
@@ -65,7 +66,8 @@ def kiii() -> None:
         peers.append(lambda method=method, enough=enough: solved(1, method, enough))
     ours, *theirs = timing.fastest([lambda: net.simulate(record), *peers])
     print(
-        f"a second of KIII, to {error:.0e}: {1e3 * ours:.1f} ms, solve_ivp {1e3 * min(theirs):.0f} ms: {min(theirs) / ours:.1f}x"
+        f"a second of KIII, to {error:.0e}: {1e3 * ours:.1f} ms, "
+        f"solve_ivp {1e3 * min(theirs):.0f} ms: {min(theirs) / ours:.1f}x"
     )
 
 

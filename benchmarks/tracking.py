@@ -93,9 +93,14 @@ def best_pid(name: str) -> tuple[float, float]:
         pid.diagram = pid.diagram.with_weights(dict(zip(ranges, 10**logs, strict=True)))
         return scored(plant, pid)
 
+    tuned = np.clip(
+        np.log10([pid.diagram.weights[key] for key in ranges]),
+        *(np.transpose(list(ranges.values())) + np.array([[1e-6], [-1e-6]])),
+    )
     best = differential_evolution(
         lambda x: min(outcome(x)[0], 1e9),
         list(ranges.values()),
+        x0=tuned,
         maxiter=15,
         popsize=8,
         seed=0,

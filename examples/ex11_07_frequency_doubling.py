@@ -25,7 +25,7 @@ def error(model, period):
 periods, rows = np.arange(20, 61, 2), {}
 for taps in (5, 3):
     starts = (
-        nc.TLFN(1, 1, nc.Gamma(taps - 1, mu=1), 2, seed=seed) for seed in range(max(3, len(SEEDS)))
+        nc.TLFN(1, 1, nc.Gamma(taps - 1, mu=1), 2, seed=seed) for seed in range(max(10, len(SEEDS)))
     )
     models = [
         nc.train(net, task(40), optimizer=nc.Adam(0.02), iterations=3000).model for net in starts

@@ -16,7 +16,8 @@ left = abs(run.x[:80, -1]).max()
 print(f"active {full[0]:.3f} at {frequency} Hz, inactive at most {full[~patterns[0]].max():.3f}")
 print(f"a second after the input, {left:.0e} is left")
 print(
-    f"from 3 of 5 channels: cued {partial[0]:.3f}, missing {partial[13]:.3f}, others {partial[~patterns[0]].max():.3f}"
+    f"from 3 of 5 channels: cued {partial[0]:.3f}, missing {partial[13]:.3f}, "
+    f"others {partial[~patterns[0]].max():.3f}"
 )
 
 _, axes = plt.subplots(1, 3, figsize=(12, 3.4), layout="constrained")

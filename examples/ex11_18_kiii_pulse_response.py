@@ -1,6 +1,6 @@
 """KIII is chaotic at rest, and answers a stimulus with a spatial pattern of amplitudes.
 
-Its resting amplitude is not small, and Hebbian storage completes partial cues only some of the time.
+Its resting amplitude is not small. Hebbian storage completes a partial cue, within a narrow range of gains.
 """
 
 from itertools import combinations

@@ -1,4 +1,4 @@
-"""The protocol that examples 11.1 to 11.4 share. Each takes a number of seeds as its argument."""
+"""The protocol of examples 11.1 to 11.4, and the number of seeds, which is a script's argument."""
 
 import sys
 
@@ -35,6 +35,21 @@ def on_sines(net, engine, seed):
     )
     settled = np.convolve(np.diff(test.y[0], prepend=0) != 0, np.ones(10))[: len(test)] == 0
     return model, np.mean((model(test.u) * test.y)[0, settled] > 0)
+
+
+def on_both_tasks(kind):
+    """Static training with mu fixed at 0.5. Prints, draws, and returns each seed's three figures."""
+    rows = []
+    for seed in SEEDS:
+        net = kind(1, 1, mu=0.5, train_mu=False, seed=seed)
+        predictor, mse, ratio = on_levels(net, STATIC, seed)
+        classifier, accuracy = on_sines(net, STATIC, seed)
+        rows.append((mse, ratio, accuracy))
+        print(
+            f"levels: MSE {mse:.4f}, {ratio:.0f} times larger at changes; sines: {accuracy:.0%} right"
+        )
+    draw(("levels", predictor, plants.levels), ("two sines", classifier, plants.two_sines))
+    return rows
 
 
 def draw(*panels):

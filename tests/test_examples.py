@@ -190,6 +190,12 @@ def test_kiii_pulse_response():
         < min(32, 1.15 * min(found["exponents"]))
     )
     assert found["ratio"] > 1.2
+    assert (
+        found["completed"]["without learning"]
+        < 2
+        < 4
+        < found["completed"]["with two patterns stored"]
+    )
     assert found["unevenness"] < 0.01
 
 

@@ -64,6 +64,9 @@ def test_files_of_format_version_1_keep_opening():
     for kind in ("controller", "predictive"):
         run = nc.closed_loop(plant(), nc.load(SAVED / f"version1_{kind}.nnc"), np.ones(30))
         np.testing.assert_allclose(run.u[0], expected[kind], atol=1e-4)
+    assert nc.load(SAVED / "version1_hopfield.nnc").recall(
+        [[1, np.nan], [0, 1]]
+    ).state.tolist() == [[1, 0], [0, 1]]
     assert nc.validate(nc.load(SAVED / "version1_model.nnc"), record()).fit > 97
 
 

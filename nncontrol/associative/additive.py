@@ -96,7 +96,8 @@ class BrainStateInABox(Diagram):
         lowest = np.linalg.eigvalsh((matrix + matrix.T) / 2)[0]
         if positive(rate, "rate") * lowest <= -2:
             raise ValueError(
-                f"a rate of {rate:g} is too long a step, and lets the energy rise; keep it below {-2 / lowest:.3g}"
+                f"a rate of {rate:g} is too long a step, and lets the energy rise; "
+                f"keep it below {-2 / lowest:.3g}"
             )
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:

@@ -35,6 +35,7 @@ class Hopfield(Diagram):
     ) -> None:
         matrix = square(weights)
         n = len(matrix)
+        self.stored: Array
         self.code, self.stored = (
             (Code((n,)), np.empty((0, n))) if patterns is None else Code.of(patterns)
         )

@@ -138,7 +138,9 @@ class KIII(_Bulb):
     and the default gains it is chaotic at rest, which small changes of the gains can end.
 
     Args:
-        patterns: Stored in the bulb by the Hebbian rule.
+        patterns: Stored in the bulb by the Hebbian rule. The gains suit three channels of eight.
+        high: The coupling of channels that share a pattern.
+        low: That of the others: by default 0.2 with patterns, and 1.4 without.
     """
 
     def __init__(
@@ -146,11 +148,12 @@ class KIII(_Bulb):
         channels: int = 8,
         patterns: ArrayLike | None = None,
         *,
-        high: float = 4.0,
-        low: float = 1.4,
+        high: float = 6.0,
+        low: float | None = None,
         **options: Any,
     ) -> None:
         n = count(channels, "channels")
+        low = (1.4 if patterns is None else 0.2) if low is None else low
         links, bulb, receptors = (
             Links(5 * n + 13),
             np.arange(4 * n).reshape(4, n),

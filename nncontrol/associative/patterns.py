@@ -38,7 +38,7 @@ class Code(NamedTuple):
         return code, code.rows(stack)[0]
 
     def rows(self, cues: ArrayLike) -> tuple[Array, bool]:
-        """With 0 for an unknown bit, which is NaN or halfway between the values. Also whether it was one cue."""
+        """With 0 for unknown bits (NaN, or halfway between the values), and whether it was one cue."""
         given = numbers(cues, "the cue")
         if self.shape not in (given.shape, given.shape[1:]) or not given.size:
             raise ValueError(
@@ -66,7 +66,7 @@ def is_symmetric(matrix: Array) -> bool:
     return bool(abs(matrix - matrix.T).max() <= 1e-10 * abs(matrix).max())
 
 
-def quadratic_energy(weights: Array, bias: ArrayLike, states: ArrayLike) -> Array:
+def quadratic_energy(weights: Array, bias: Array | float, states: ArrayLike) -> Array:
     """-y'Wy / 2 - b'y, for each state along the last axis."""
     if not is_symmetric(weights):
         raise ValueError("only symmetric weights have an energy; use (W + W.T) / 2")

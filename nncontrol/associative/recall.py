@@ -35,7 +35,8 @@ class Recall:
     def __repr__(self) -> str:
         if np.ndim(self.status) == 0:
             which = f" (nearest pattern {self.nearest})" * bool(self.nearest >= 0)
-            return f"Recall: {self.status} after {display.plural(int(self.sweeps), 'sweep')}, on a {self.kind} state{which}"
+            sweeps = display.plural(int(self.sweeps), "sweep")
+            return f"Recall: {self.status} after {sweeps}, on a {self.kind} state{which}"
         names, counts = np.unique(np.append(self.status, self.kind), return_counts=True)
         return f"Recall of {len(self.status):,} cues: " + ", ".join(
             f"{n:,} {x}" for x, n in zip(names, counts, strict=True)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import count, positive, vector
+from nncontrol.associative.hopfield import Hopfield
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.predictive import Planning, PredictiveController
 from nncontrol.controllers.reference import Reference
@@ -67,6 +68,15 @@ def encode(thing: Diagram | Controller) -> Data:
             },
             **{name: getattr(thing, name) for name in ("adapts", "notes", "state", "outputs")},
         }
+    if isinstance(thing, Hopfield):
+        patterns = thing.code.patterns(thing.stored) if len(thing.stored) else None
+        return {
+            "kind": "hopfield",
+            **thing.weights,
+            "patterns": patterns,
+            "x0": thing.x0,
+            "name": thing.name,
+        }
     data = {
         "kind": "diagram",
         "wiring": _wiring_data(thing.wiring),
@@ -94,7 +104,13 @@ def encode(thing: Diagram | Controller) -> Data:
 
 
 def decode(data: Data) -> Any:
-    return {"diagram": _diagram, "model": _model, "controller": _controller}[data["kind"]](data)
+    kinds = {"diagram": _diagram, "model": _model, "controller": _controller, "hopfield": _hopfield}
+    return kinds[data["kind"]](data)
+
+
+def _hopfield(data: Data) -> Hopfield:
+    net = Hopfield(data["W"], data["b"], data["patterns"])
+    return net.with_initial_state(data["x0"]).named(str(data["name"]))
 
 
 def _graph_data(graph: Graph) -> Data:

@@ -51,7 +51,7 @@ class NeuralIndirect(Design):
     """
 
     engine: Engine = RTRL()  # noqa: RUF009
-    optimizer: Descent | ExtendedKalman = GradientDescent(0.003, clip=1)  # noqa: RUF009
+    optimizer: Descent | ExtendedKalman = GradientDescent(0.002)  # noqa: RUF009
     hidden: int = 10
 
     def build(self, task: Task) -> Controller:
@@ -70,9 +70,10 @@ class NeuralIndirect(Design):
         # Short runs first: an untrained controller may not hold an unstable plant for long.
         linear = loop.frozen("net")
         for samples in (len(record) // STEPS // 2, len(record) // 6, len(record)):
-            linear = train(
-                linear, record[:samples], iterations=30, weight_decay=1e-2, progress=False
-            ).model
+            fit = train(linear, record[:samples], iterations=30, weight_decay=1e-2, progress=False)
+            linear = min(
+                linear, fit.model, key=lambda one: np.nansum((one(record.u) - record.y) ** 2)
+            )
         loop = train(
             loop.with_weights(linear.weights),
             record,
@@ -261,7 +262,8 @@ class _NeuralLaw(Law):
         if isinstance(optimizer, ExtendedKalman):
             change, *new = optimizer.update(old[0], rows, error)
         else:
-            change, new = optimizer.update(error @ rows, old)
+            # Normalised, since a slow plant's sensitivities are large enough to make any rate too high.
+            change, new = optimizer.update(error @ rows / (1 + np.sum(rows * rows)), old)
         adapted = np.clip(theta + learning * change, p.designed - FARTHEST, p.designed + FARTHEST)
         remembered |= {"loop": following, "weights": np.where(fallen_back, p.designed, adapted)}
         remembered |= {

@@ -1,6 +1,7 @@
 """PID control with anti-windup: the baseline."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,13 @@ class PID(Design):
     def build(self, task: Task) -> Controller:
         shell, rehearsals = Shell(_PIDLaw(task)), Rehearsals(task)
         diagram = shell.diagram("PID")
-        grid = [(gain, integral) for gain in (0.1, 0.5, 2, 10) for integral in (0.01, 0.1, 1)]
-        starts = (
-            diagram.with_weights({"loop_gain": gain, "integral": integral, "derivative": lead})
-            for gain, integral in grid
-            for lead in (0.1, 3)
-        )
+        # The decoupler inverts the step response: early for an unstable plant, and late enough to be
+        # past an inverse response. Which suits is found by trying.
+        responses = np.median(task.step_response(2 * task.reference.settling + 10), axis=0)
+        decouplers = [np.linalg.pinv(responses[k], 1e-3) for k in (0, len(responses) // 4, -1)]
+        names = "decoupler", "loop_gain", "integral", "derivative"
+        grid = product(decouplers, (0.1, 0.5, 2, 10), (0.01, 0.1, 1), (0.1, 3))
+        starts = (diagram.with_weights(dict(zip(names, values, strict=True))) for values in grid)
         tuned = rehearsals.tuned(min(starts, key=rehearsals.cost), BOUNDS)
         return Controller(tuned, shell.layout, task, False, [])
 
@@ -45,10 +47,9 @@ class PID(Design):
 class _PIDLaw(Law):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        # Late enough to be past an inverse response, and for an unstable plant early enough.
-        samples = 10 if task.model.experience.span else 2 * task.reference.settling + 10
-        response = np.median(task.step_response(samples)[:, -1], axis=0)
-        self.parameters = dict.fromkeys(BOUNDS, 0.3) | {"decoupler": np.linalg.pinv(response, 1e-3)}
+        self.parameters = dict.fromkeys(BOUNDS, 0.3) | {
+            "decoupler": np.zeros((task.moves, task.outputs))
+        }
 
     def at_rest(self, rest: Rest, p: Any) -> Memory:
         return {"error": 0 * rest.y, "slope": 0 * rest.y}

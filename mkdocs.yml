@@ -1,0 +1,20 @@
+site_name: nncontrol
+theme: readthedocs
+plugins:
+  - search
+  - mkdocstrings
+nav:
+  - index.md
+  - getting-started.md
+  - diagrams.md
+  - configurations.md
+  - gradient-methods.md
+  - identification.md
+  - control.md
+  - deployment.md
+  - recurrent.md
+  - associative.md
+  - reference.md
+  - figures.md
+  - architecture.md
+  - from-matlab.md
