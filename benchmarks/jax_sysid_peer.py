@@ -29,13 +29,14 @@ def fit(model):
 
 
 @jax.jit
-def update(x, now, p):
-    return p[0] @ x + p[1] @ now + p[6] @ jnp.tanh(p[4] @ jnp.hstack([x, now]) + p[5]) + p[7]
+def update(x, u, params):
+    a, b, _, _, w1, b1, w2, b2 = params
+    return a @ x + b @ u + w2 @ jnp.tanh(w1 @ jnp.hstack([x, u]) + b1) + b2
 
 
 @jax.jit
-def output(x, now, p):
-    return p[2] @ x + p[3] @ now
+def output(x, u, params):
+    return params[2] @ x + params[3] @ u
 
 
 began, random = perf_counter(), np.random.default_rng(0)

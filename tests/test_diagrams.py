@@ -54,6 +54,7 @@ def test_wiring_matches_python_control(wiring):
     a, b = (ct.ss(*0.3 * random.normal(size=(3, 2, 2)), d * np.eye(2), 0.5) for d in (0, 1))
     run = getattr(nc, wiring)(a, b).simulate(nc.Record(INPUT, dt=0.5))
     assert isinstance(run, ct.TimeResponseData)
+    assert run.to_pandas().shape == (40, 9)
     np.testing.assert_allclose(
         run.outputs, ct.forced_response(getattr(ct, wiring)(a, b), U=INPUT).y, atol=1e-12
     )

@@ -25,6 +25,7 @@ def time_response_fields(
         "input_labels": list(inputs) or None,
         "issiso": len(inputs) <= len(outputs) == 1,
         "output_labels": list(outputs),
+        "state_labels": [f"x[{i}]" for i in range(x.shape[1])] or None,
         "sysname": name,
         "squeeze": False,
     }
