@@ -135,7 +135,7 @@ def test_it_flags_a_fault_and_recovers(fault):
 
     def error():
         return np.std(
-            rig.run(made, LEVELS, noisy)[0] - ct.forced_response(TARGET, U=LEVELS, X0=-10 / 3).y[0]
+            rig.run(made, LEVELS, noisy)[0] - ct.forced_response(TARGET, U=LEVELS + 1).y[0]
         )
 
     rig.run(made, LEVELS, noisy)

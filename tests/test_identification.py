@@ -301,3 +301,9 @@ def test_bands_and_residual_tests_tell_good_models_from_bad():
     assert good.baseline_rmse == bad.rmse
     assert nc.validate(plant(), test).residuals.white
     assert not bad.residuals.white
+
+
+def test_a_network_too_large_for_its_record_does_no_harm():
+    system = ct.tf([0.2, 0.1], [1, -1.2, 0.5], DT)
+    train, test = logged(system, steps(200), noise=0.2), logged(system, steps(seed=1), noise=0)
+    assert fit(quick(train, nc.NeuralStateSpace(3, 12)), test) > 90

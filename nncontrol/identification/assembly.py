@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -77,9 +78,14 @@ class Assembler:
             return core.named(member.name)
         scale = Static(self.scalings[0].inward, core.ninputs, name="scale")
         unscale = Static(self.scalings[1].outward, core.noutputs, name="unscale")
-        return series(scale, core, unscale).named(
-            "model", inputs=self.ports.inputs or None, outputs=self.ports.outputs or None
+        names: dict[str, Any] = {
+            "inputs": self.ports.inputs or None,
+            "outputs": self.ports.outputs or None,
+        }
+        prior = member.prior and member.prior._replace(
+            noise=member.prior.noise * self.scalings[1].spread ** 2, for_prediction=None
         )
+        return series(scale, core, unscale).named("model", **names).replace(prior=prior)
 
 
 def _holding_input(member: Diagram, u: Array) -> Array:

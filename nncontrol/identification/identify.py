@@ -121,7 +121,7 @@ def identify(
             linear, linear_score = with_prior(held)
         model, members = assembler.model([linear], baseline.errors), [linear]
         errors, finished = _mean_errors(chosen), []
-        if not automatic or _clearly_better(
+        if not family.holds_linear or _clearly_better(
             errors, baseline.errors, search.rank(chosen[0]) / chosen[0].error
         ):
             trials = _members(chosen, automatic and not long and not start.shooting.span)
@@ -132,7 +132,7 @@ def identify(
             )
             # A fit can be good from its own initial state and yet fragile from an estimated one.
             fair = 1.5 * max(score(errors), min(restarted for _, restarted in finished))
-            limit = min(fair, linear_score if automatic else np.inf)
+            limit = min(fair, linear_score if family.holds_linear else np.inf)
             finished = [pair for pair in finished if pair[1] <= limit]
         if finished:
             assembler = assembler if family.black_box else assembler.unscaled()

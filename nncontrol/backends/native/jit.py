@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import weakref
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -27,6 +28,11 @@ def vector_width() -> int:
     return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
 
 
+def _release(engine: Any, context: Any) -> None:
+    engine.close()
+    context.close()
+
+
 class MachineCode:
     """The function `@run` of a module, taking integers and addresses. It frees its code with itself."""
 
@@ -43,10 +49,7 @@ class MachineCode:
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
             MachineCode.compiled += 1
+        # The engine has to go before the context that its module lives in.
+        weakref.finalize(self, _release, self._engine, self._context).atexit = False
         signature = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)
         self.run: Any = signature(self._engine.get_function_address("run"))
-
-    def __del__(self) -> None:
-        # The engine has to go before the context that its module lives in.
-        if engine := getattr(self, "_engine", None):
-            engine.close()

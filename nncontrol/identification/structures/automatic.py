@@ -15,6 +15,8 @@ from nncontrol.identification.trial import Trial
 class Automatic(ModelStructure):
     """As many of these as the budget allows, likeliest first."""
 
+    holds_linear = True
+
     def candidates(self, start: LinearStart) -> list[Candidate]:
         orders, outputs = orders_near(start, None), start.best.diagram.noutputs
         width, narrow = 6 + 2 * outputs, 3 + outputs

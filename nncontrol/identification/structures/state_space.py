@@ -117,14 +117,17 @@ class NeuralStateSpace(ModelStructure):
     hidden: Hidden | None = None
     continuous: bool = False
 
+    @property
+    def holds_linear(self) -> bool:
+        return not self.continuous
+
     def candidates(self, start: LinearStart) -> list[Candidate]:
         width = 8 if self.hidden is None else self.hidden
         layouts = [{"state_net": width}, {"state_net": width, "readout_net": self.hidden or 4}]
         return [
-            around(start, order, layout, stiffness, self.continuous)
-            for stiffness in (1, 0.03)
+            around(start, order, layouts[layout], stiffness, self.continuous)
+            for layout, stiffness in [(0, 1), (1, 20), (0, 0.03), (1, 1), (0, 20), (1, 0.03)]
             for order in orders_near(start, self.states)
-            for layout in layouts
         ]
 
     def larger(self, trial: Trial, random: np.random.Generator) -> Trial | None:
@@ -138,6 +141,7 @@ class Hammerstein(ModelStructure):
     states: int | None = None
     hidden: Hidden = 6
     places = ("input_net",)
+    holds_linear = True
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         layout = dict.fromkeys(self.places, self.hidden)

@@ -31,6 +31,11 @@ class ModelStructure(ABC):
     # Whether it works on standardised signals behind a delay line, or on the record as it is.
     black_box = True
 
+    @property
+    def holds_linear(self) -> bool:
+        """Whether the linear model is one of the family, and so the answer if no network beats it."""
+        return False
+
     def __post_init__(self) -> None:
         count(1 if self.states is None else self.states, "states")
 
