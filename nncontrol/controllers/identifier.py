@@ -16,7 +16,7 @@ from nncontrol.blocks.equations import run_inside
 from nncontrol.controllers.law import Memory, Now, Rest
 from nncontrol.controllers.task import Task
 from nncontrol.graph.dual import linearised
-from nncontrol.graph.symbols import concatenate, lift
+from nncontrol.graph.symbols import concatenate
 from nncontrol.identification.model import delay_line
 from nncontrol.kalman import kalman_update
 
@@ -104,7 +104,7 @@ class Identifier:
             "covariance": np.diag(doubts)
             + 1e-2 * np.pad(self.state_covariance, (0, len(doubts) - n)),
             "pivot": b.pivot,
-            "line": lift(inputs)[np.repeat(np.arange(len(task.lags)), task.lags)],
+            "line": np.repeat(inputs, task.lags),
             "surprise": np.zeros(task.outputs),
             "distress": 0.0,
         }

@@ -37,18 +37,24 @@ METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
+def zero_order_hold(matrix: Array, dt: float) -> tuple[Array, Array]:
+    """F and G of x(k+1) = F x + G g, for dx/dt = matrix x + g with g held over a sample."""
+    from scipy.linalg import expm
+
+    n = len(matrix)
+    held = expm(dt * np.block([[matrix, np.eye(n)], [np.zeros((n, 2 * n))]]))
+    return held[:n, :n], held[:n, n:]
+
+
 def discretize(diagram: Diagram, dt: float, substeps: int, method: str = "rk4") -> Diagram:
     if method not in METHODS:
         raise ValueError(f"there is no method {method!r}; choose from {list(METHODS)}")
     if not diagram.is_continuous:
         raise ValueError(f"{diagram.name!r} is not continuous (its dt is {diagram.dt})")
     if method == "rk4" and (matrix := _fixed_state_matrix(diagram)) is not None:
-        from scipy.linalg import expm
-
-        n = diagram.nstates
-        held = expm(dt * np.block([[matrix, np.eye(n)], [np.zeros((n, 2 * n))]]))
+        transition, forcing = zero_order_hold(matrix, dt)
         wiring = _exact(diagram.structure)
-        added = {"transition": held[:n, :n], "forcing": held[:n, n:]}
+        added = {"transition": transition, "forcing": forcing}
     else:
         wiring, added = (
             _integrated(diagram.structure, substeps, method),

@@ -114,16 +114,14 @@ def _half_width(
 
     sizes = model.experience.error_sizes
     usual = np.array([np.interp(100 * level, np.arange(101), column) for column in sizes.T])
-    lags, spreads = lags_of(model.delays), []
-    ends = np.cumsum([lags.sum(), *(member.nstates for member in model.members)])
+    members, lags, spreads = model.members, lags_of(model.delays), []
+    ends = np.cumsum([lags.sum(), *(member.nstates for member in members)])
     for (u, _), run in zip(batch.records(), runs, strict=True):
         late, states = (
             delayed(model.scalings[0].inward(u), lags)[warmup:],
             np.split(run.x[warmup], ends)[1:-1],
         )
-        outputs = [
-            free_run(member, late, x).y for member, x in zip(model.members, states, strict=True)
-        ]
+        outputs = [free_run(member, late, x).y for member, x in zip(members, states, strict=True)]
         spreads.append(np.pad(np.std(outputs, axis=0), [(warmup, 0), (0, 0)]))
     return np.hypot(usual, ndtri(0.5 + level / 2) * np.vstack(spreads) * model.scalings[1].spread)
 

@@ -211,7 +211,7 @@ class _NeuralLaw(Law):
             [
                 rest.x,
                 self.network.at_rest(rest.y, rest.u),
-                inputs[np.repeat(np.arange(len(task.lags)), task.lags)],
+                np.repeat(inputs, task.lags),
                 inputs,
             ]
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nncontrol.blocks.mlp import MLP
+from nncontrol.diagrams.sampling import zero_order_hold
 from nncontrol.identification.linear import LinearStart, with_integrator
 from nncontrol.identification.state_space import has_direct_term, linear_part, state_space
 from nncontrol.identification.structures.structure import (
@@ -69,13 +70,10 @@ def around(
 
 def _as_rates(model: Matrices, dt: float) -> Matrices:
     """The continuous system that samples to this one, with poles too fast for that slowed down."""
-    from scipy.linalg import expm
-
     poles, modes = np.linalg.eig(model.A)
     poles = np.where((abs(poles) < 0.05) | ((poles.imag == 0) & (poles.real < 0)), 0.05, poles)
     rates = (modes * np.log(poles.astype(complex)) @ np.linalg.pinv(modes)).real / dt
-    n = len(rates)
-    held = expm(dt * np.block([[rates, np.eye(n)], [np.zeros((n, 2 * n))]]))[:n, n:]
+    _, held = zero_order_hold(rates, dt)
     return model._replace(
         A=rates, B=np.linalg.solve(held, model.B), a=np.linalg.solve(held, model.a)
     )
