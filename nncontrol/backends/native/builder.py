@@ -205,6 +205,16 @@ class Builder:
         self.lines.append(f"br i1 {done}, label %{after}, label %{head}")
         self.label(after)
 
+    @contextmanager
+    def when(self, holds: str) -> Iterator[None]:
+        """Code that may be skipped, and so may leave its results in memory only."""
+        body, after = self.name(), self.name()
+        self.lines.append(f"br i1 {holds}, label %{body}, label %{after}")
+        self.label(body)
+        yield
+        self.lines.append(f"br label %{after}")
+        self.label(after)
+
     def tiles(
         self,
         size: int,
@@ -258,6 +268,10 @@ class Builder:
             self.copy(self.regular(source), target, add)
         else:
             self._copy_by_table(source, target, add)
+
+    def clear(self, target: View) -> None:
+        for (piece,) in self.chunks([target.reshape(-1)], unroll=False):
+            self.put(piece, literal([0.0] * len(piece.index)))
 
     def _copy_by_table(self, source: View, target: View, add: bool) -> None:
         """Copy the longest runs of adjacent elements that tile the source, looking each one up."""

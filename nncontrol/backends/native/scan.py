@@ -7,13 +7,18 @@ from typing import Any
 from nncontrol.backends.native import products
 from nncontrol.backends.native.builder import Builder, View, in_memory, in_registers
 from nncontrol.backends.native.evaluation import Evaluator
-from nncontrol.graph.symbols import Symbol, downstream, ordered, zeros
+from nncontrol.backends.native.sums import Sum
+from nncontrol.graph.symbols import Symbol, downstream, ordered
 
 Groups = Mapping[str, Sequence[Symbol]]
 
 
 def size_of(group: Sequence[Symbol]) -> int:
     return sum(x.size for x in group)
+
+
+def _flat(groups: Groups) -> list[Symbol]:
+    return [x for group in groups.values() for x in group if x.size]
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,7 @@ class Scan:
 
     @property
     def results(self) -> list[Symbol]:
-        groups = [*self.following.values(), *self.written.values(), *self.summed.values()]
-        return [x for group in groups for x in group if x.size]
+        return [*_flat(self.following), *_flat(self.written), *_flat(self.summed)]
 
 
 class ScanWriter:
@@ -69,8 +73,7 @@ class ScanWriter:
         scan, values = self.scan, self.values
         values.views.update(self._places(scan.fixed, 0))
         order = ordered(scan.results)
-        groups = [*scan.read.values(), *scan.carried.values()]
-        varying = downstream((x for group in groups for x in group), order)
+        varying = downstream([*_flat(scan.read), *_flat(scan.carried)], order)
         needed = [x for y in order if y in varying for x in y.operands if x not in varying]
         needed = [x for x in needed if x.op != "constant"]
         values.prepare(needed)
@@ -96,11 +99,9 @@ class ScanWriter:
         span = code.offset("%spans", code.emit(f"shl i64 {run}, 1"))
         start, stop = (code.emit(f"load i64, ptr {code.offset(span, end)}") for end in (0, 1))
         homes = dict(self._places(scan.carried, run))
-        following = [x for group in scan.following.values() for x in group if x.size]
+        following = _flat(scan.following)
         states = [_State(values, x, home) for x, home in homes.items()]
-        sums = [(x, code.scratch(x.shape)) for g in scan.summed.values() for x in g if x.size]
-        for x, total in sums:
-            values.write(zeros(*x.shape), total)
+        sums = [Sum(values, x) for x in _flat(scan.summed)]
 
         carried = [*cursors, *(part for state in states for part in state.parts)]
         with code.repeat(code.emit(f"sub i64 {stop}, {start}"), carried) as step:
@@ -112,22 +113,22 @@ class ScanWriter:
             parts = iter(carried[len(cursors) :])
             for state in states:
                 state.enter([next(parts) for _ in state.parts])
-            values.prepare(scan.results)
+            values.prepare([*following, *_flat(scan.written), *(x for s in sums for x in s.needs)])
             for state, value in zip(states, following, strict=True):
                 state.advance(value)
             for index, group in enumerate(scan.written.values()):
                 for x, place in _side_by_side(group, carried[index]):
                     values.write(x, place)
                 cursors[index] = code.offset(carried[index], size_of(group))
-            for x, total in sums:
-                values.write(x, total, add=True)
+            for total in sums:
+                total.add(step)
             carried[:] = [*cursors, *(part for state in states for part in state.parts)]
 
         for state, home in zip(states, homes.values(), strict=True):
             code.copy(state.view(), home)
         places = self._places(scan.summed, code.emit(f"mul i64 {run}, %apart"))
-        for (_, total), (_, place) in zip(sums, places, strict=True):
-            code.copy(total, place, add=True)
+        for total, (_, place) in zip(sums, places, strict=True):
+            total.finish(place)
 
 
 def _side_by_side(group: Sequence[Symbol], pointer: str) -> Iterator[tuple[Symbol, View]]:
