@@ -240,3 +240,23 @@ def test_compare():
     assert result.table["weights missed"].tolist() == [0, 0, 0, 0, 0, 2]
     assert result.truncation["gradient error"].loc[:32].is_monotonic_decreasing
     assert len(result.plot().axes[4].lines) == 12
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [nc.ExtendedKalman(decoupled=True), nc.Adam(window=1), nc.GradientDescent(window=7, clip=1)],
+    ids=lambda x: type(x).__name__,
+)
+def test_the_compiled_pass_matches_updates_made_one_by_one(optimizer, monkeypatch):
+    signals = np.random.default_rng(0).normal(size=(4, 2, 30))
+    signals[1, 0, 5] = np.nan
+    records = [nc.Record(*signals[:2]), nc.Record(*signals[2:, :, :19])]
+    net = nc.Elman(2, 2, 3).frozen("readout")
+
+    def trained():
+        return nc.train(net, records, optimizer=optimizer, iterations=2, weight_decay=0.1).losses
+
+    compiled = trained()
+    monkeypatch.setattr("nncontrol.training.online.LARGEST_MEMORY", 0)
+    np.testing.assert_allclose(compiled, trained(), rtol=1e-10)
+    assert compiled[-1] < compiled[0]

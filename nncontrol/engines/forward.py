@@ -31,6 +31,10 @@ class Recursion(NamedTuple):
     following: list[Symbol]
     outputs: list[Symbol]
 
+    @property
+    def flat_initial(self) -> Array:
+        return np.concatenate([np.empty(0), *(part.ravel() for part in self.initial)])
+
 
 class ForwardEngine(Engine):
     """An engine that is a recursion: it can run online, and inside a controller."""
@@ -70,7 +74,7 @@ def _loop(engine: ForwardEngine, structure: Structure, loss: Loss | None) -> tup
         carried={"x": (step.x, step.following), "memory": (recursion.memory, recursion.following)},
         **results,
     )
-    return loop, np.concatenate([np.empty(0), *(part.ravel() for part in recursion.initial)])
+    return loop, recursion.flat_initial
 
 
 class _ForwardSweep(Sweep):

@@ -98,7 +98,7 @@ Records = Record | Sequence[Record]
 def listed(records: Records) -> list[Record]:
     """One record or several, as a list."""
     found = list(records) if isinstance(records, list | tuple) else [records]
-    if not found or not all(isinstance(record, Record) for record in found):
+    if not found or not all(issubclass(kind, Record) for kind in set(map(type, found))):
         raise TypeError("expected a Record or a list of them; make one with nc.Record(u, y, dt)")
     return found  # type: ignore[return-value]
 

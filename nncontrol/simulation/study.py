@@ -58,7 +58,7 @@ class Study:
             for row, (key, runs) in enumerate(groups):
                 spread = np.linspace(-0.2, 0.2, len(runs)) * (len(runs) > 1)
                 axis.plot(runs[measure], row + spread, ".", color=colours[key[0]], alpha=0.6)
-                axis.plot([runs[measure].median()] * 2, [row - 0.35, row + 0.35], "k")
+                axis.plot([runs[measure].dropna().median()] * 2, [row - 0.35, row + 0.35], "k")
             axis.set(
                 xlabel=measure.replace("_", " "), xlim=(0, None), ylim=(len(groups) - 0.5, -0.5)
             )

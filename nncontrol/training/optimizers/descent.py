@@ -1,7 +1,7 @@
 """Optimizers that follow the gradient: in batch, or every few samples."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from nncontrol.arrays import Array, count, positive
 from nncontrol.training.objective import Objective
+from nncontrol.training.online import can_compile, compiled_pass
 from nncontrol.training.optimizers.optimizer import Optimizer, Report
 
-SCHEDULES = {
+DIVERGED = "the run diverged; lower the rate or set clip"
+SCHEDULES: dict[str, Callable[[Any], Any]] = {
     "constant": lambda done: 1.0,
     "linear": lambda done: 1 - done,
     "cosine": lambda done: 0.5 + 0.5 * np.cos(np.pi * done),
@@ -64,39 +66,60 @@ class Descent(Optimizer):
         return -self.rate * direction, memory
 
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
-        point, memory = objective.start, self.initial(len(objective.start))
-        total, seen = objective.problem.batch.samples, 0
-
-        def gradients() -> Iterator[tuple[float, Array, int]]:
+        memory = [objective.start, *self.initial(len(objective.start))]
+        samples = objective.problem.batch.samples
+        for iteration in range(iterations):
             if self.window is None:
-                yield *objective.gradient(point), total
-                return
-            for (sweep,) in objective.streams(point, 1):
-                samples = min(self.window, sweep.remaining)
-                loss, slopes, _ = sweep.gradient(objective.stored(point), samples)
-                yield (
-                    loss,
-                    slopes * objective.scale + objective.decay * point * (samples / total),
-                    samples,
-                )
-
-        for _ in range(iterations):
-            before, summed = point, 0.0
-            for loss, slopes, samples in gradients():
-                if not np.isfinite(loss + slopes @ slopes):
-                    return "the run diverged; lower the rate or set clip"
-                step, memory = self.update(slopes / samples, memory)
-                pace = SCHEDULES[self.schedule](seen / (iterations * total))
-                point = np.minimum(
-                    np.maximum(point + pace * step, objective.lower), objective.upper
-                )
-                summed, seen = summed + loss, seen + samples
-            # A batch gradient comes with the loss of the point before the step, at no cost.
-            if self.online or seen == iterations * total:
-                report(point, objective.value(point))
+                loss, slopes = objective.gradient(memory[0])
+                if not np.isfinite(loss):
+                    return DIVERGED
+                # The gradient comes with the last iteration's loss, which spares a run.
+                if iteration:
+                    report(memory[0], loss)
+                pace = SCHEDULES[self.schedule](iteration / iterations)
+                memory = self._stepped(objective, memory, slopes / samples, pace)
             else:
-                report(before, summed)
+                memory = self._pass(objective, memory, self._cues(objective, iteration, iterations))
+            if not np.isfinite(memory[0]).all():
+                return DIVERGED
+            if self.online or iteration == iterations - 1:
+                report(memory[0], objective.value(memory[0]))
         return ""
+
+    def _stepped(self, objective: Objective, memory: Any, slopes: Any, pace: Any) -> list[Any]:
+        """The point, and after it what `direction` remembers, one step on."""
+        step, remembered = self.update(slopes, memory[1:])
+        return [np.clip(memory[0] + pace * step, objective.lower, objective.upper), *remembered]
+
+    def _cues(self, objective: Objective, iteration: int, iterations: int) -> Array:
+        """At the last sample of each window, its length and the share of the rate that it gets."""
+        batch = objective.problem.batch
+        starts = np.concatenate([np.arange(a, b, self.window) for a, b in batch.spans])
+        stops, cues = np.append(starts[1:], batch.samples), np.zeros((batch.samples, 2))
+        cues[stops - 1, 0] = stops - starts
+        cues[stops - 1, 1] = SCHEDULES[self.schedule]((iteration + starts / len(cues)) / iterations)
+        return cues
+
+    def _pass(self, objective: Objective, memory: list[Array], cues: Array) -> list[Array]:
+        (loss, emphasis), decay = objective.problem.cost, objective.decay / len(cues)
+
+        def after_window(memory: Any, summed: Any, cue: Any) -> list[Any]:
+            slopes = summed / np.maximum(cue[0], 1) + decay * memory[0]
+            return self._stepped(objective, memory, slopes, cue[1])
+
+        def learn(memory: Any, y: Any, rows: Any, target: Any, cue: Any) -> list[Any]:
+            waiting = [*memory[:-1], memory[-1] + loss.slope(y, target, emphasis) @ rows]
+            done = [*after_window(memory[:-1], waiting[-1], cue), 0]
+            return [np.where(cue[0], *pair) for pair in zip(done, waiting, strict=True)]
+
+        if can_compile(objective, memory):
+            return compiled_pass(objective, learn, [*memory, 0 * memory[0]], cues)[:-1]
+        for (sweep,), cue in zip(
+            objective.streams(memory[0], 1), cues[cues[:, 0] > 0], strict=True
+        ):
+            summed = sweep.gradient(objective.stored(memory[0]), int(cue[0])).weights
+            memory = after_window(memory, summed * objective.scale, cue)
+        return memory
 
 
 @dataclass(frozen=True)
@@ -128,8 +151,5 @@ class Adam(Descent):
         mean = first * memory[0] + (1 - first) * slopes
         square = second * memory[1] + (1 - second) * slopes * slopes
         faded = memory[2] * np.array(self.betas)
-        return mean / (1 - faded[0]) / (np.sqrt(square / (1 - faded[1])) + 1e-8), [
-            mean,
-            square,
-            faded,
-        ]
+        direction = mean / (1 - faded[0]) / (np.sqrt(square / (1 - faded[1])) + 1e-8)
+        return direction, [mean, square, faded]

@@ -9,6 +9,7 @@ from nncontrol.arrays import Array, Indices, count, positive
 from nncontrol.diagrams.parameters import Weights
 from nncontrol.kalman import kalman_update
 from nncontrol.training.objective import Objective
+from nncontrol.training.online import Learn, can_compile, compiled_pass
 from nncontrol.training.optimizers.optimizer import Optimizer, Report
 
 
@@ -51,9 +52,9 @@ class ExtendedKalman(Optimizer):
     def update(self, covariance: Any, rows: Any, error: Any) -> tuple[Any, Any]:
         """The change of the weights, and their new covariance. It runs on arrays and on symbols."""
         change, covariance, _ = kalman_update(covariance / self.forgetting, rows, self.noise, error)
-        return change, covariance + self.drift * np.eye(
-            covariance.shape[-1]
-        ) if self.drift else covariance
+        if self.drift:
+            covariance = covariance + self.drift * np.eye(covariance.shape[-1])
+        return change, covariance
 
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
         problem, point = objective.problem, objective.start
@@ -63,34 +64,46 @@ class ExtendedKalman(Optimizer):
                 "cut the record into stretches, as in [record[:500], record[500:]]"
             )
         groups = _units(problem.diagram.weights) if self.decoupled else np.arange(len(point))[None]
-        used = groups >= 0
         # Weight decay is a prior belief that the weights are zero.
         precision = 1 / self.covariance + objective.decay / self.noise
-        point = point / (self.covariance * precision)
         covariance = np.eye(groups.shape[1]) / precision[groups][:, None]
-        loss, emphasis = problem.cost
+        memory = [point / (self.covariance * precision), covariance]
+        learn = self._learner(objective, groups)
         for _ in range(iterations):
-            for sweeps in objective.streams(point, self.streams):
-                target = np.vstack([sweep.target[sweep.position] for sweep in sweeps])
-                stored = objective.stored(point)
-                y, rows = map(
-                    np.concatenate,
-                    zip(*(sweep.jacobian(stored, 1) for sweep in sweeps), strict=True),
-                )
-                error, firmness = loss.linearised(y, target, emphasis)
-                if not np.isfinite(error.sum() + rows.sum()):
-                    return "the run diverged; lower the covariance"
-                root = np.sqrt(firmness)
-                rows = (rows[..., : len(point)] * root[..., None]).reshape(
-                    error.size, -1
-                ) * objective.scale
-                grouped: Array = (rows[:, groups] * used).swapaxes(0, 1)
-                change, covariance = self.update(covariance, grouped, (error * root).ravel())
-                point = point.copy()
-                point[groups[used]] += change[used]
-                point = np.clip(point, objective.lower, objective.upper)
-            report(point, objective.value(point))
+            if self.streams == 1 and can_compile(objective, memory):
+                memory = compiled_pass(objective, learn, memory, problem.batch.u[:, :0])
+            else:
+                memory = self._pass(objective, learn, memory)
+            if not np.isfinite(memory[0]).all():
+                return "the run diverged; lower the covariance"
+            report(memory[0], objective.value(memory[0]))
         return ""
+
+    def _learner(self, objective: Objective, groups: Indices) -> Learn:
+        (loss, emphasis), used = objective.problem.cost, groups >= 0
+        places = np.flatnonzero(used)[np.argsort(groups[used])]
+
+        def learn(memory: Any, y: Any, rows: Any, target: Any, cue: Any) -> list[Any]:
+            point, covariance = memory
+            error, firmness = loss.linearised(y, target, emphasis)
+            root = np.sqrt(firmness).ravel()
+            grouped = np.swapaxes((rows * root[:, None])[:, groups] * used, 0, 1)
+            change, covariance = self.update(covariance, grouped, error.ravel() * root)
+            moved = point + change.ravel()[places]
+            return [np.clip(moved, objective.lower, objective.upper), covariance]
+
+        return learn
+
+    def _pass(self, objective: Objective, learn: Learn, memory: list[Array]) -> list[Array]:
+        for sweeps in objective.streams(memory[0], self.streams):
+            target = np.vstack([sweep.target[sweep.position] for sweep in sweeps])
+            stored = objective.stored(memory[0])
+            y, rows = zip(*(sweep.jacobian(stored, 1) for sweep in sweeps), strict=True)
+            scaled = np.hstack(rows)[0, :, : len(objective.scale)] * objective.scale
+            memory = learn(memory, np.vstack(y), scaled, target, None)
+            if not np.isfinite(memory[0]).all():
+                break
+        return memory
 
 
 def _units(weights: Weights) -> Indices:
