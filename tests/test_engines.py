@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from oracles import (
     EXACT_ENGINES,
     KNOWN,
+    casadi_run,
     central_differences,
-    check_against_casadi,
     numerical_gradient,
-    random_case,
     relative,
     sine,
 )
+from random_diagrams import check_against_casadi, random_case
 
 import nncontrol as nc
 
@@ -35,6 +35,19 @@ FIXTURES = [
 @given(st.integers(0, 10**6))
 def test_random_diagrams_match_casadi(seed):
     check_against_casadi(seed)
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 10**6))
+def test_small_random_diagrams_match_casadi(seed):
+    check_against_casadi(seed, large=False)
+
+
+@pytest.mark.parametrize("samples", [1, 31, 32, 33, 100])
+def test_large_weights_are_summed_whole_at_any_length(samples):
+    net = nc.Elman(1, 1, 16)
+    record = nc.Record(*np.random.default_rng(0).normal(size=(2, samples)))
+    assert relative(nc.gradient(net, record)[1], casadi_run(net, record)[2]) < 1e-12
 
 
 @pytest.mark.parametrize(("diagram", "loss", "norm", "first", "static_error"), FIXTURES)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from experiments import DT, TARGET, controller, model, quick, record
 from firmware import compile_c, controller_step, passes_self_test, steer
-from oracles import random_case
+from random_diagrams import random_case
 
 import nncontrol as nc
 

@@ -139,7 +139,7 @@ def test_new_values_and_repeated_structures_compile_nothing():
 
 
 def test_long_calls_are_cut_into_pieces_without_changing_the_result(monkeypatch):
-    from oracles import random_case
+    from random_diagrams import random_case
 
     diagram, record = random_case(3, samples=50)
     whole = nc.gradient(diagram, [record, record[:20]])[1]

@@ -9,7 +9,7 @@ import pytest
 from experiments import TARGET, controller, model, plant, record
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import random_case
+from random_diagrams import random_case
 
 import nncontrol as nc
 from nncontrol.interchange import files
