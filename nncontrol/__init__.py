@@ -25,7 +25,6 @@ from nncontrol.controllers.designs.neural_indirect import NeuralIndirect
 from nncontrol.controllers.designs.pid import PID
 from nncontrol.controllers.designs.predictive import Predictive
 from nncontrol.controllers.margins import margins
-from nncontrol.controllers.status import Status
 from nncontrol.diagrams.configurations import (
     configuration1,
     configuration2,
@@ -74,6 +73,7 @@ from nncontrol.recurrent.time_constants import TimeConstantNet
 from nncontrol.recurrent.time_lagged import TLFN
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.scenario import Drift, Jump, Scenario
+from nncontrol.simulation.status import Status
 from nncontrol.simulation.study import study
 from nncontrol.training.comparison import compare
 from nncontrol.training.derivatives import gradient, jacobian

@@ -71,5 +71,16 @@ def limit_pair(limits: Any, size: int, what: str) -> tuple[Array, Array]:
             f"{what} must be (lower, upper), each 1 or {size} numbers, not {limits!r}"
         ) from None
     if not (low < high).all():
-        raise ValueError(f"{what} must be (lower, upper) with lower below upper, not {limits!r}")
+        raise ValueError(
+            f"{what} must be (lower, upper) with lower below upper, not {limits!r}"
+            + "; give all the lower limits first, and then all the upper ones" * (size > 1)
+        )
+    # A list of tuples is how SciPy takes a pair for each channel.
+    could_be_pairs = size == 2 and low[0] < low[1] and high[0] < high[1]
+    if could_be_pairs and isinstance(limits, list) and isinstance(limits[0], tuple):
+        raise ValueError(
+            f"{what} {limits!r} can be read two ways; give (lower, upper) as "
+            f"({[*limits[0]]}, {[*limits[1]]}) or, if those are pairs, as "
+            f"{tuple(np.array([low, high]).T.tolist())}"
+        )
     return low, high

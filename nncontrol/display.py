@@ -31,7 +31,9 @@ def figure(rows: int = 1, columns: int = 1, height: float = 2.2, **options: Any)
 
 def legend(axes: Any) -> None:
     """A legend in one row above the axes, where it hides no data."""
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=6, frameon=False, borderaxespad=0)
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    for text in axes.legend(ncols=6, frameon=False, **place).get_texts():
+        text.set_parse_math(False)
 
 
 def progress_bar(total: int | None, label: str, shown: bool = True) -> Any:

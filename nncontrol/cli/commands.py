@@ -159,7 +159,7 @@ def _records(options: Namespace, model: nc.Diagram | None = None) -> list[nc.Rec
     settings = {
         name: getattr(options, name) for name in ("time", "dt", "resample", "decimal", "sheet")
     }
-    if model is not None and options.time is options.dt is None:
+    if model is not None and options.dt is None and (options.time is None or options.resample):
         settings["dt"] = model.dt
     return [nc.read(path, *sides, **settings) for path in options.files]
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nncontrol.blocks.equations import run_inside
+from nncontrol.controllers.hunting import Hunting
 from nncontrol.controllers.law import Memory, Now, Rest
 from nncontrol.controllers.task import Task
 from nncontrol.graph.dual import linearised
@@ -36,6 +37,7 @@ TUNING = {
     "alarm": 1.0,
     "gain_variance": 0.03,
     "pole_variance": 1e-3,
+    "calmest": 1.0,
 }
 """First guesses. Drifts are variances per sample, relative to the sensor's."""
 
@@ -51,7 +53,7 @@ class Belief(NamedTuple):
 class Identifier:
     def __init__(self, task: Task) -> None:
         assert task.core.prior is not None
-        self.task, self.core = task, task.core
+        self.task, self.core, self.hunting = task, task.core, Hunting(task)
         n, nu, m = task.core.nstates, task.moves, task.outputs
         self.moving_poles = n * nu <= MOST_STATE_WEIGHTS
         self.weight_count = nu + n * nu * self.moving_poles
@@ -96,13 +98,11 @@ class Identifier:
         inputs, weights = task.merged(rest.u, rest.measured), np.zeros(self.weight_count)
         b = Belief(rest.x, rest.balance - rest.u, 0, weights, self._regressors(rest.x, rest.u))
         bias = rest.y - self.output(b, rest.x, inputs, p)
-        doubts = np.concatenate(
-            [np.zeros(n), np.full(task.moves, 1e-2), np.full(task.outputs, 1e-3), weights]
-        )
-        return {
+        doubts = np.repeat([0, 1e-2, 1e-3, 0], [n, task.moves, task.outputs, self.weight_count])
+        of_state = np.pad(self.state_covariance, (0, len(doubts) - n))
+        return self.hunting.at_rest(rest.u) | {
             "estimate": np.concatenate([rest.x, b.load, bias, weights]),
-            "covariance": np.diag(doubts)
-            + 1e-2 * np.pad(self.state_covariance, (0, len(doubts) - n)),
+            "covariance": np.diag(doubts) + 1e-2 * of_state,
             "pivot": b.pivot,
             "line": np.repeat(inputs, task.lags),
             "surprise": np.zeros(task.outputs),
@@ -111,62 +111,67 @@ class Identifier:
 
     def update(self, memory: Memory, now: Now, p: Any) -> tuple[Belief, Memory, Any]:
         """The belief after this sample's measurement, the new memory, and whether it fell back."""
-        task, n, first_weight = self.task, self.core.nstates, self.ends[-1]
+        task, active = self.task, now.learning * now.stirred
         line, late = delay_line(memory["line"], task.merged(now.u, memory["measured"]), task.lags)
-        active = now.learning * now.stirred
         b = self.belief(memory["estimate"], memory["pivot"])
         here = self._regressors(b.x, late[task.manipulated])
         pivot = np.where(active, b.pivot, here)
-        before = concatenate(
-            [b.x, b.load + self._learnt(b.weights, pivot - b.pivot), b.bias, b.weights]
-        )
-        covariance = self._gated(memory["covariance"], active, p) + self._drift(
-            memory["surprise"], active, p
-        )
+        b = b._replace(load=b.load + self._learnt(b.weights, pivot - b.pivot), pivot=pivot)
 
-        x, transition = linearised(
-            lambda e: self.advance(at := self.belief(e, pivot), at.x, late, p), before
-        )
+        alarm = self._alarm(memory["surprise"])
+        drift = self._drift(alarm, memory["calm"], active, p)
+        covariance = self._gated(memory["covariance"], active, p) + drift
+        found, covariance, error, spread = self._filtered(b, covariance, late, now, p)
+
+        # Weights under which the errors stay large are given up for the design's.
+        distress = np.where(now.stirred, 0, 0.98 * memory["distress"] + 0.02 * np.sum(error**2))
+        fallen_back = (distress > UNACCEPTABLE) & np.any(b.weights != 0) & now.learning
+        taken = np.where(self._believable(found.weights) & active, found.weights, b.weights)
+        b = self._bounded(found._replace(weights=np.where(fallen_back, 0, taken)), here)
+
+        remembered = self.hunting.updated(memory, now, alarm > 0, p) | {
+            "estimate": concatenate(b[:-1]),
+            "covariance": covariance,
+            "pivot": pivot,
+            "line": line,
+            "surprise": (1 - FORGETTING) * memory["surprise"] + FORGETTING * error / spread,
+            "distress": distress,
+        }
+        return b, remembered, fallen_back
+
+    def _filtered(
+        self, b: Belief, covariance: Any, late: Any, now: Now, p: Any
+    ) -> tuple[Belief, Any, Any, Any]:
+        """One step of the filter, its covariance, and the prediction's error with its expected size."""
+        n, before = self.core.nstates, concatenate(b[:-1])
+
+        def linearised_at(function: Any, estimate: Any) -> tuple[Any, Any]:
+            return linearised(lambda e: function(self.belief(e, b.pivot), e[:n], late, p), estimate)
+
+        x, transition = linearised_at(self.advance, before)
         predicted = concatenate([x, before[n:]])
         for _ in range(2):
             covariance = concatenate([transition @ covariance, covariance[n:]]).T
-        y, sensitivity = linearised(
-            lambda e: self.output(at := self.belief(e, pivot), at.x, late, p), predicted
-        )
+        y, sensitivity = linearised_at(self.output, predicted)
         error = now.seen * (y - now.y)
         change, covariance, spread = kalman_update(
-            covariance, now.seen[:, None] * sensitivity, task.noise**2, error
+            covariance, now.seen[:, None] * sensitivity, self.task.noise**2, error
         )
-        estimate = predicted + change
+        return self.belief(predicted + change, b.pivot), covariance, error, np.sqrt(np.diag(spread))
 
-        # The guard: weights that leave the believable range are not taken, and weights under which
-        # the errors stay large are given up for the design's.
-        gains, others = np.split(estimate[first_weight:], [task.moves])
-        believable = np.all((gains + 1 > GAIN_RANGE[0]) & (gains + 1 < GAIN_RANGE[1])) & np.all(
-            abs(others) < LARGEST_WEIGHT
-        )
-        distress = np.where(now.stirred, 0, 0.98 * memory["distress"] + 0.02 * np.sum(error**2))
-        fallen_back = (distress > UNACCEPTABLE) & np.any(b.weights != 0) & now.learning
-        weights = np.where(
-            fallen_back, 0, np.where(believable & active, estimate[first_weight:], b.weights)
-        )
-        disturbances = np.clip(estimate[n:first_weight], -LARGEST_DISTURBANCE, LARGEST_DISTURBANCE)
-        # A load that took the model beyond its data could never be unlearnt there.
-        load, bias = np.split(disturbances, [task.moves])
-        unloaded = here[: task.moves] + self._learnt(weights, here - pivot)
+    def _believable(self, weights: Any) -> Any:
+        gains, others = 1 + weights[: self.task.moves], weights[self.task.moves :]
+        in_range = np.all((gains > GAIN_RANGE[0]) & (gains < GAIN_RANGE[1]))
+        return in_range & np.all(abs(others) < LARGEST_WEIGHT)
+
+    def _bounded(self, b: Belief, regressors: Any) -> Belief:
+        """A load that took the model beyond its data could never be unlearnt there."""
+        unloaded = regressors[: self.task.moves] + self._learnt(b.weights, regressors - b.pivot)
         low, high = self.known_inputs - unloaded
-        estimate = concatenate(
-            [estimate[:n], np.clip(load, np.minimum(low, 0), np.maximum(high, 0)), bias, weights]
+        load, bias = (
+            np.clip(x, -LARGEST_DISTURBANCE, LARGEST_DISTURBANCE) for x in (b.load, b.bias)
         )
-        surprise = (1 - FORGETTING) * memory["surprise"] + FORGETTING * error / np.sqrt(
-            np.diag(spread)
-        )
-        kept = {"estimate": estimate, "covariance": covariance, "pivot": pivot, "line": line}
-        return (
-            self.belief(estimate, pivot),
-            kept | {"surprise": surprise, "distress": distress},
-            fallen_back,
-        )
+        return b._replace(load=np.clip(load, np.minimum(low, 0), np.maximum(high, 0)), bias=bias)
 
     def _gated(self, covariance: Any, active: Any, p: Any) -> Any:
         """The covariance within its bounds, with the weights cut loose while they do not learn."""
@@ -183,20 +188,24 @@ class Identifier:
         # Each new stir begins with the weights as uncertain as they were at first.
         return covariance * np.outer(kept, kept) + np.diag(np.where(kept == 0, bounds, 0))
 
-    def _drift(self, surprise: Any, active: Any, p: Any) -> Any:
-        """Disturbances come in jumps, so their drift is small until the errors show a trend."""
-        task, level = self.task, float(np.mean(self.task.noise**2))
+    def _alarm(self, surprise: Any) -> Any:
+        """By how much the trend of the errors exceeds what noise would give."""
         trend = np.sum(surprise**2) * (2 - FORGETTING) / FORGETTING
-        alarm = 1 + p.alarm * np.clip(trend - SURPRISING**2 - task.outputs + 1, 0, 100)
+        return np.clip(trend - SURPRISING**2 - self.task.outputs + 1, 0, 100)
+
+    def _drift(self, alarm: Any, calm: Any, active: Any, p: Any) -> Any:
+        """Disturbances come in jumps, so their drift is small until there is an alarm."""
+        task, n = self.task, self.core.nstates
+        level = float(np.mean(task.noise**2)) / calm
         drifts = [
-            np.zeros(self.core.nstates),
+            np.zeros(n),
             p.load_drift * np.ones(task.moves),
             p.bias_drift * np.ones(task.outputs),
         ]
-        of_weights = active * 1e-3 * self._weight_variances(p)
-        diagonal = np.concatenate([level * alarm * np.concatenate(drifts), of_weights])
-        of_state = np.pad(level * self.state_covariance, (0, len(diagonal) - self.core.nstates))
-        return np.diag(diagonal) + p.state_drift * of_state
+        of_disturbances = level * (1 + p.alarm * alarm) * np.concatenate(drifts)
+        diagonal = np.concatenate([of_disturbances, active * 1e-3 * self._weight_variances(p)])
+        of_state = np.pad(self.state_covariance, (0, len(diagonal) - n))
+        return np.diag(diagonal) + level * p.state_drift * of_state
 
     def shown(self, b: Belief) -> dict[str, Any]:
         return {"gain": 1 + b.weights[: self.task.moves]}

@@ -43,8 +43,9 @@ class Reference(NamedTuple):
                 f"the reference model is {D.shape}; give a SISO one or {outputs} x {outputs}"
             )
         if (radius := np.abs(np.linalg.eigvals(A)).max(initial=0)) >= 1:
+            hint = f", or give it dt={dt:g} if it was meant in z" * system.isctime(strict=True)
             raise ValueError(
-                f"the reference model has a pole of size {radius:.3g} in z; make it stable"
+                f"the reference model has a pole of size {radius:.3g} in z; make it stable{hint}"
             )
         rest = np.linalg.solve(np.eye(len(A)) - A, B)
         if np.linalg.cond(gain := C @ rest + D) > 1e9:

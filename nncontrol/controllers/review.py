@@ -3,10 +3,10 @@
 import numpy as np
 
 from nncontrol.controllers.controller import Controller
-from nncontrol.controllers.status import Status
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import rehearse
 from nncontrol.diagrams.simulation import DivergenceError
+from nncontrol.simulation.status import Status
 
 # A tracking error, over the spread of the set points, that a constant input would beat.
 WORSE_THAN_NOTHING = 2.5
@@ -39,11 +39,16 @@ def obstacles(controller: Controller) -> list[str]:
     model, spread = task.model, task.model.scalings[1].spread
     if (error := (model.experience.error_sizes[68] / spread).max()) > 0.3:
         notes.append(f"the model is poor: its held-out error is {error:.0%} of the output's spread")
+    if not np.allclose(gain := task.reference.gain, np.eye(task.outputs), atol=0.01):
+        shown = np.array2string(gain.squeeze(), precision=3).replace("\n", "")
+        notes.append(
+            f"the reference model's gain is {shown}, so outputs settle off their set points"
+        )
     if task.dead_time:
         notes.append(f"the dead time of {task.dead_time + 1} samples delays every response")
     if (zero := task.worst_zero).real > 1.02:
         notes.append(f"a zero at {zero.real:.3g} gives an inverse response, which cannot be undone")
-    if np.median(np.abs(task.poles).max(axis=1, initial=0)) > 1.005:
+    if task.is_unstable:
         notes.append("the plant is unstable: it is lost if the limits are too tight to catch it")
     if task.moves < task.outputs:
         notes.append("there are fewer inputs than outputs, so set points are met in least squares")

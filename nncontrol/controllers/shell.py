@@ -4,22 +4,24 @@ The result is one diagram. Its inputs are r, y, applied and measured, and its ou
 status, the reference model's output, and what the law shows of its adaptation.
 """
 
+import math
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nncontrol.arrays import Array
-from nncontrol.controllers import sensors
-from nncontrol.controllers.law import Law, Memory, Now, Rest
-from nncontrol.controllers.status import Status
+from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
+from nncontrol.controllers.rest_map import RestMap
+from nncontrol.controllers.sensors import Sensors, is_near
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
 from nncontrol.diagrams.tracing import Values
 from nncontrol.graph.symbols import concatenate, lift, symbol
 from nncontrol.records.channels import bus
+from nncontrol.simulation.status import Status
 
-# In scaled units: set points beyond this are taken as this, and a memory beyond that has failed.
-FARTHEST_GOAL, BLOWN_UP = 100.0, 1e15
+# In scaled units: the bounds on set points, and the size of a memory that has failed.
+GOALS, BLOWN_UP = (-100.0, 100.0), 1e15
 SMALLEST_STIR = 0.03
 
 
@@ -30,9 +32,7 @@ class Layout(NamedTuple):
 
     @property
     def places(self) -> dict[str, slice]:
-        ends = np.cumsum(
-            [0, *(np.prod(shape, dtype=int) for shape in self.shapes.values())]
-        ).tolist()
+        ends = list(accumulate(map(math.prod, self.shapes.values()), initial=0))
         return dict(zip(self.shapes, map(slice, ends, ends[1:]), strict=False))
 
     def unpack(self, state: Any) -> Memory:
@@ -47,191 +47,159 @@ class Layout(NamedTuple):
 class Shell:
     """Builds the diagram.
 
-    Until it is `started` the controller takes its memory from an operating point: the one that
-    `reset` has put in "start", or else an estimate from the first good measurement.
+    The law takes its memory from an operating point until it is `started`: the one that `reset`
+    or a restart has put in "start", or else an estimate from the first good measurement. The
+    shell's own memory does so until it is `informed`, and then outlasts restarts.
     """
 
     def __init__(self, law: Law) -> None:
-        self.law, self.task = law, law.task
-        task, m, nu = self.task, self.task.outputs, self.task.moves
-        self.sizes = [m, m, nu, len(task.measured)]
-        self.parameters = {
-            name: constant(value) for name, value in (law.parameters | self._constants()).items()
-        }
-        p = Values({name: symbol(*entry.value.shape) for name, entry in self.parameters.items()})
-        rest = Rest(*map(symbol, [task.core.nstates, nu, nu, m, len(task.measured)]))
+        self.law, self.task = law, (task := law.task)
+        self.sensors, self.rest_map = Sensors(task), RestMap(task)
+        self.moved, self.sensed = task.scaling(task.manipulated), task.model.scalings[1]
+        n, m, nu = task.core.nstates, task.outputs, task.moves
+        self.signals = {"r": m, "y": m, "applied": nu, "measured": len(task.measured)}
+        values = law.parameters | self.rest_map.parameters
+        self.parameters = {name: constant(value) for name, value in values.items()}
+        p = Values({name: symbol(*np.shape(value)) for name, value in values.items()})
+        rest = Rest(*map(symbol, [n, nu, nu, m, len(task.measured)]))
+        memory = self._at_rest(rest) | law.at_rest(rest, p)
         # Exported C switches adaptation through the first element.
-        switches = {
-            "learning": (),
-            "started": (),
-            "start": (task.core.nstates + 2 * nu + m,),
-            "start_given": (),
-        }
-        self.layout = Layout(
-            switches | {k: lift(v).shape for k, v in self._at_rest(rest, p).items()}
-        )
+        switches = dict.fromkeys(("learning", "informed", "started", "start_given"), ())
+        shapes = {name: lift(value).shape for name, value in memory.items()}
+        self.layout = Layout(switches | {"start": (n + 2 * nu + m,)} | shapes)
+        self.shown: list[str] = []
 
     def diagram(self, name: str) -> Diagram:
-        size, task = (
-            sum(np.prod(shape, dtype=int) for shape in self.layout.shapes.values()),
-            self.task,
-        )
-        x0 = np.zeros(size)
+        task, x0 = self.task, np.zeros(sum(map(math.prod, self.layout.shapes.values())))
         x0[self.layout.places["learning"]] = task.adapt and self.law.adapts
-        self.shown: list[str] = []
         made = Diagram(
             name,
             self._step,
-            inputs=sum(self.sizes),
-            states=int(size),
+            inputs=self.signals,
+            states=len(x0),
             parameters=self.parameters,
             dt=task.model.dt,
             x0=x0,
         )
-        inputs = dict(zip(("r", "y", "applied", "measured"), self.sizes, strict=True))
-        return made.named(
-            inputs=inputs,
-            outputs=[*bus("u", task.moves), "status", *bus("target", task.outputs), *self.shown],
-        )
-
-    def _constants(self) -> dict[str, Array]:
-        """Rest points as piecewise linear functions of the outputs, for an undescribed start."""
-        points = self.task.points
-        y = np.array([point.y for point in points])
-        knots = np.linspace(
-            y.min(axis=0), y.max(axis=0), max(2, len(points) // y.shape[1] ** 2 - 2)
-        )
-        reach = 0.2 * np.ptp(y, axis=0)
-        knots[0], knots[-1] = knots[0] - reach, knots[-1] + reach
-        features = np.array([_features(row, knots) for row in y])
-        wanted = np.array([np.append(point.x, point.u[self.task.manipulated]) for point in points])
-        ridge = 1e-5 * np.eye(features.shape[1])
-        return {
-            "rest_fit": np.linalg.solve(features.T @ features + ridge, features.T @ wanted),
-            "knots": knots,
-        }
-
-    def _at_rest(self, rest: Rest, p: Any) -> Memory:
-        own = {
-            "goal": rest.y,
-            "transient": np.zeros(len(self.task.reference.A)),
-            "stir": 0.0,
-            "command": self.task.scaling(self.task.manipulated).outward(rest.u),
-            "applied": self.task.scaling(self.task.manipulated).outward(rest.u),
-            "measured": rest.measured,
-        }
-        return own | sensors.at_rest(rest.y) | self.law.at_rest(rest, p)
-
-    def _start(self, state: Memory, y: Any, applied: Any, measured: Any, p: Any) -> Rest:
-        task, n = self.task, self.task.core.nstates
-        y = np.where(_is_near(y, task.output_range), y, task.output_range.mean(axis=0))
-        x, balance = np.split(_features(y, p.knots) @ p.rest_fit, [n])
-        u = np.where(
-            _is_near(applied, task.usable_range), applied, np.clip(balance, *task.usable_range)
-        )
-        start = np.where(state["start_given"], state["start"], np.concatenate([x, balance, u, y]))
-        span = task.input_range[:, task.measured]
-        usual = np.where(_is_near(measured, span), measured, span.mean(axis=0))
-        return Rest._make([*np.split(start, np.cumsum([n, task.moves, task.moves])), usual])
+        targets = bus("target", task.outputs)
+        return made.named(outputs=[*bus("u", task.moves), "status", *targets, *self.shown])
 
     def _step(self, x: Any, signals: Any, p: Any) -> tuple[Any, Any]:
         task, state = self.task, self.layout.unpack(x)
-        moved, sensed, reference = (
-            task.scaling(task.manipulated),
-            task.model.scalings[1],
-            task.reference,
-        )
-        r, y, applied, measured = np.split(signals, np.cumsum(self.sizes)[:-1])
-        y, measured = sensed.inward(y), task.scaling(task.measured).inward(measured)
-        fresh = self._at_rest(self._start(state, y, moved.inward(applied), measured, p), p)
-        memory = {
-            name: np.where(state["started"], state[name], value) for name, value in fresh.items()
-        }
+        r, y, applied, measured = np.split(signals, np.cumsum([*self.signals.values()])[:-1])
+        y, measured = self.sensed.inward(y), task.scaling(task.measured).inward(measured)
+        memory = self._recalled(state, self._start(state, y, applied, measured, p), p)
+        screened = self.sensors.screened(memory, y)
+        known = is_near(measured, task.input_range[:, task.measured])
+        healthy = np.all(screened.seen) & np.all(known) & np.all(np.isfinite(r))
+        informed = state["informed"] | state["start_given"] | np.all(screened.seen)
 
-        seen, sensing = sensors.screened(memory, y, task.output_range)
-        known = _is_near(measured, task.input_range[:, task.measured])
-        goal = np.clip(
-            sensed.inward(reference.gain @ np.where(np.isfinite(r), r, 0)),
-            -FARTHEST_GOAL,
-            FARTHEST_GOAL,
-        )
-        goal = np.where(np.all(np.isfinite(r)), goal, memory["goal"])
-        change = goal - memory["goal"]
-        transient = reference.A @ memory["transient"] - reference.rest @ change
-        stir = np.exp(-3 / (reference.settling + task.dead_time + 5)) * memory["stir"] + np.sum(
-            abs(change)
-        )
-        last = np.where(
-            _is_near(moved.inward(applied), task.usable_range), applied, memory["command"]
-        )
-        # An actuator that does not follow teaches nothing about the plant.
-        stir = np.where(np.any((last == memory["applied"]) & (last != memory["command"])), 0, stir)
+        told = is_near(self.moved.inward(applied), task.usable_range)
+        # Until there is a good reading nothing justifies a move, or any power at all.
+        command = np.where(informed, memory["command"], np.clip(0, *task.limits))
+        last = np.where(told, applied, command)
         lowest, highest = (np.clip(last + rate, *task.limits) for rate in task.rates)
-        healthy = np.all(seen) & np.all(known) & np.all(np.isfinite(r))
-        learning = state["learning"] * healthy
+        goal, transient, stir = self._reference(memory, r, last)
         now = Now(
             goal=goal,
             transient=transient,
-            target=goal + reference.C @ transient,
-            y=sensing["good"],
-            seen=seen,
-            u=moved.inward(last),
+            target=goal + task.reference.C @ transient,
+            y=screened.memory["good"],
+            seen=screened.seen,
+            u=self.moved.inward(last),
             measured=np.where(known, measured, memory["measured"]),
-            lowest=moved.inward(lowest),
-            highest=moved.inward(highest),
+            lowest=self.moved.inward(lowest),
+            highest=self.moved.inward(highest),
             stirred=stir > SMALLEST_STIR,
-            learning=learning,
+            learning=state["learning"] * healthy,
         )
         decision = self.law.decide(memory, now, p)
-
-        # A law that has failed holds the last input, and starts afresh at the next sample.
-        sound = (
-            sum(np.sum(abs(lift(part))) for part in [decision.u, *decision.memory.values()])
-            < BLOWN_UP
-        )
-        # Without a single good reading yet, nothing is known that could justify a move.
-        informed = state["started"] | state["start_given"] | np.all(seen)
-        wanted = moved.outward(decision.u)
-        u, slack = np.where(sound & informed, wanted, last), 1e-9 * moved.spread
+        balances = self._balance(now.y, p), self._balance(goal, p)
+        broken, sensing = self.sensors.watched(screened, now.u, balances)
+        wanted, restart, start = self._guarded(decision, now, broken, screened.leapt, p)
+        u = np.where(informed, self.moved.outward(wanted), last)
+        slack = 1e-9 * self.moved.spread
         u = np.where(u < lowest + slack, lowest, np.where(u > highest - slack, highest, u))
+
         flags = {
-            Status.ADAPTING: learning,
-            Status.PAUSED: (1 - learning) * self.law.adapts,
+            Status.ADAPTING: now.learning,
+            Status.PAUSED: (1 - now.learning) * self.law.adapts,
             Status.SATURATED: np.any((u == lowest) | (u == highest)),
-            Status.OUTSIDE_DATA: _is_outside(now.y, task.output_range)
-            | _is_outside(task.merged(moved.inward(u), now.measured), task.input_range),
+            Status.OUTSIDE_DATA: self._is_outside(now, u),
             Status.BAD_MEASUREMENT: ~healthy,
-            Status.FALLEN_BACK: ~sound | decision.fallen_back,
+            Status.FALLEN_BACK: restart | decision.fallen_back,
         }
-        restart = np.concatenate(
-            self._start(state | {"start_given": 0}, now.y, moved.inward(u), measured, p)[:4]
-        )
-        own = {
-            "goal": goal,
-            "transient": transient,
-            "stir": stir,
-            "command": u,
-            "applied": last,
-            "measured": now.measured,
+        own = {"goal": goal, "transient": transient, "stir": stir, "measured": now.measured}
+        own |= {"command": u, "applied": last, "informed": informed, "start": start}
+        own |= {"started": informed & ~restart, "start_given": informed & restart}
+        following = self.layout.pack(state | own | sensing | decision.memory)
+        return following, self._outputs(u, flags, now, decision)
+
+    def _at_rest(self, rest: Rest) -> Memory:
+        return self.sensors.at_rest(rest.y) | {
+            "goal": rest.y,
+            "transient": np.zeros(len(self.task.reference.A)),
+            "stir": 0.0,
+            "command": self.moved.outward(rest.u),
+            "applied": self.moved.outward(rest.u),
+            "measured": rest.measured,
         }
-        switches = {"started": sound & informed, "start": restart, "start_given": ~sound}
-        self.shown = [
-            label for name, value in decision.shown.items() for label in bus(name, lift(value).size)
-        ]
-        status = sum(int(flag) * value for flag, value in flags.items())
-        shown = [u, status, sensed.outward(now.target), *decision.shown.values()]
-        return self.layout.pack(state | switches | own | sensing | decision.memory), np.concatenate(
-            [lift(x).ravel() for x in shown]
-        )
 
+    def _balance(self, y: Any, p: Any) -> Any:
+        return np.clip(self.rest_map(y, p)[1], *self.task.usable_range)
 
-def _features(y: Any, knots: Any) -> Any:
-    return np.append(1, np.clip(y, knots[:-1], knots[1:]) - knots[:-1])
+    def _start(self, state: Memory, y: Any, applied: Any, measured: Any, p: Any) -> Rest:
+        task, applied = self.task, self.moved.inward(applied)
+        y = np.where(is_near(y, task.output_range), y, task.output_range.mean(axis=0))
+        u = np.where(is_near(applied, task.usable_range), applied, self._balance(y, p))
+        guessed = np.concatenate([*self.rest_map(y, p), u, y])
+        start = np.where(state["start_given"], state["start"], guessed)
+        span = task.input_range[:, task.measured]
+        usual = np.where(is_near(measured, span), measured, span.mean(axis=0))
+        ends = np.cumsum([task.core.nstates, task.moves, task.moves])
+        return Rest._make([*np.split(start, ends), usual])
 
+    def _recalled(self, state: Memory, rest: Rest, p: Any) -> Memory:
+        parts = {"informed": self._at_rest(rest), "started": self.law.at_rest(rest, p)}
+        return {
+            name: np.where(state[switch], state[name], value)
+            for switch, fresh in parts.items()
+            for name, value in fresh.items()
+        }
 
-def _is_near(signal: Any, span: Array) -> Any:
-    return abs(signal - span.mean(axis=0)) <= sensors.FARTHEST * np.maximum(np.ptp(span, axis=0), 1)
+    def _reference(self, memory: Memory, r: Any, last: Any) -> tuple[Any, Any, Any]:
+        """The reference model's goal and transient, and how much the set point has moved of late."""
+        reference = self.task.reference
+        goal = self.sensed.inward(reference.gain @ np.where(np.isfinite(r), r, 0))
+        goal = np.where(np.all(np.isfinite(r)), goal.clip(*GOALS), memory["goal"])
+        change = goal - memory["goal"]
+        fading = np.exp(-3 / (reference.settling + self.task.dead_time + 5))
+        # An actuator that does not follow teaches nothing about the plant.
+        jammed = np.any((last == memory["applied"]) & (last != memory["command"]))
+        stir = np.where(jammed, 0, fading * memory["stir"] + np.sum(abs(change)))
+        return goal, reference.A @ memory["transient"] - reference.rest @ change, stir
 
+    def _guarded(
+        self, decision: Decision, now: Now, broken: Any, leapt: Any, p: Any
+    ) -> tuple[Any, Any, Any]:
+        """The input, whether the law starts afresh at the next sample, and from where.
 
-def _is_outside(signal: Any, span: Array) -> Any:
-    return np.any(abs(signal - span.mean(axis=0)) > 0.55 * np.ptp(span, axis=0) + 1e-9)
+        A law that has failed holds the last input. With a broken loop the input is the one that
+        holds the model at the goal, and after a leap of the readings the one that holds it there.
+        """
+        size = sum(np.sum(abs(lift(part))) for part in [decision.u, *decision.memory.values()])
+        sound, y = size < BLOWN_UP, np.where(broken, now.goal, now.y)
+        u = np.where(broken | leapt, self._balance(y, p), np.where(sound, decision.u, now.u))
+        return u, ~sound | broken | leapt, np.concatenate([*self.rest_map(y, p), u, y])
+
+    def _is_outside(self, now: Now, u: Any) -> Any:
+        task = self.task
+        signals = np.concatenate([now.y, now.goal, task.merged(self.moved.inward(u), now.measured)])
+        span = np.hstack([task.output_range, task.output_range, task.input_range])
+        return np.any(abs(signals - span.mean(axis=0)) > 0.55 * np.ptp(span, axis=0) + 1e-9)
+
+    def _outputs(self, u: Any, flags: dict[Status, Any], now: Now, decision: Decision) -> Any:
+        shown = {name: lift(value).ravel() for name, value in decision.shown.items()}
+        self.shown = [label for name, value in shown.items() for label in bus(name, value.size)]
+        status = lift(sum(int(flag) * value for flag, value in flags.items())).ravel()
+        return np.concatenate([u, status, self.sensed.outward(now.target), *shown.values()])

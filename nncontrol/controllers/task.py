@@ -148,6 +148,10 @@ class Task:
     def poles(self) -> np.ndarray:
         return np.linalg.eigvals(self.slopes.A)
 
+    @property
+    def is_unstable(self) -> bool:
+        return bool(np.median(np.abs(self.poles).max(axis=1, initial=0)) > 1.005)
+
     @cached_property
     def zeros(self) -> list[np.ndarray]:
         """The finite transmission zeros at each point, for a plant that is square."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -209,24 +210,27 @@ class Rehearsals:
 
         Saturation, gates and the guard make the cost too rough for gradients.
         """
-        from concurrent.futures import ThreadPoolExecutor
+        names, known = list(bounds), dict[bytes, float]()
 
-        best = self.cost(controller)
-        with (
-            display.progress_bar(2 * len(FACTORS) * len(bounds), "tuning") as bar,
-            ThreadPoolExecutor(2) as pool,
-        ):
-            for factor in np.repeat(FACTORS, 2):
-                for name, (low, high) in bounds.items():
-                    for _ in range(4):
-                        value = controller.weights[name]
-                        rivals = [
-                            controller.with_weights({name: np.clip(value * f, low, high)})
-                            for f in (factor, 1 / factor)
-                        ]
-                        costs = list(pool.map(self.cost, rivals))
-                        if min(costs) > best - 2e-3:
-                            break
-                        best, controller = min(costs), rivals[int(np.argmin(costs))]
-                    bar.update()
-        return controller
+        def with_values(values: Array) -> Diagram:
+            return controller.with_weights(dict(zip(names, values, strict=True)))
+
+        def cost(values: Array) -> float:
+            # The search often steps back to where it has been.
+            if (key := np.float32(values).tobytes()) not in known:
+                known[key] = self.cost(with_values(values))
+            return known[key]
+
+        best = np.array([controller.weights[name] for name in names])
+        low, high = np.transpose(list(bounds.values()))
+        moves = [factor**unit for factor in np.repeat(FACTORS, 2) for unit in np.eye(len(names))]
+        with display.progress_bar(len(moves), "tuning") as bar, ThreadPoolExecutor(2) as pool:
+            for move in moves:
+                for _ in range(4):
+                    lowest, rivals = cost(best), np.clip([best * move, best / move], low, high)
+                    costs = list(pool.map(cost, rivals))
+                    if min(costs) > lowest - 2e-3:
+                        break
+                    best = rivals[np.argmin(costs)]
+                bar.update()
+        return with_values(best)

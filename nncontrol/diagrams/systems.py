@@ -23,8 +23,9 @@ def as_diagram(block: Block) -> Diagram:
         gain = np.atleast_2d(finite(block, "a gain"))
         rows, columns = gain.shape
         return linear("gain", (np.zeros((0, 0)), np.zeros((0, columns)), np.zeros((rows, 0)), gain))
-    if isinstance(getattr(block, "model", None), Diagram):
-        raise TypeError(f"this is a whole {type(block).__name__}; pass its .model")
+    for part in ("model", "diagram"):
+        if isinstance(getattr(block, part, None), Diagram):
+            raise TypeError(f"this is a whole {type(block).__name__}; pass its .{part}")
     import control
 
     if not isinstance(block, control.NonlinearIOSystem | control.TransferFunction):

@@ -9,7 +9,6 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.backends.c import CBody
 from nncontrol.controllers.controller import Controller
-from nncontrol.controllers.status import Status
 from nncontrol.controllers.tuning import rehearse
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
@@ -17,6 +16,7 @@ from nncontrol.graph.symbols import symbol
 from nncontrol.identification.model import Model
 from nncontrol.interchange.files import PathLike, write_atomically
 from nncontrol.records.excitation import random_steps
+from nncontrol.simulation.status import Status
 
 REPLAYED_STEPS = 200
 

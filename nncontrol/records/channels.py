@@ -55,8 +55,8 @@ def match(wanted: Names, size: int, offered: Names, available: int, kind: str) -
 
 
 def check_periods(first: float | None, second: float | None, names: tuple[str, str]) -> None:
-    """Refuse two sample times that differ by more than rounding. None and 0 fit any."""
-    if first and second and not math.isclose(first, second, rel_tol=1e-4):
+    """Refuse two sample times that differ by more than a logger's clock may. None and 0 fit any."""
+    if first and second and not math.isclose(first, second, rel_tol=2e-3):
         raise ValueError(
             f"{names[0]} has sample time {first:g} but {names[1]} has {second:g}; "
             "give both the same dt, resampling if need be"

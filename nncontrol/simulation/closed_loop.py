@@ -57,14 +57,10 @@ def closed_loop(
         raise TypeError(f"controller must come from nc.design_controller, not be {controller!r}")
     model, scenario = controller.model, scenario or Scenario()
     dt, m = float(model.dt or 1), model.noutputs
-    r = signals(
-        finite(reference, "reference"), "reference", m if np.shape(reference)[:1] == (m,) else None
-    )[0]
-    if r.shape[1] not in (1, m):
-        raise ValueError(f"the reference has {r.shape[1]} channels but the controller {m} outputs")
+    r = _set_points(finite(reference, "reference"), m)
     time, moves = dt * np.arange(len(r)), len(controller.manipulated)
     setting = Setting(
-        np.ascontiguousarray(np.broadcast_to(r, (len(r), m))),
+        r,
         *scenario.drawn(time, moves, m, len(controller.measured), seed),
         scenario.dead_time,
         np.concatenate([controller.manipulated, controller.measured]),
@@ -73,9 +69,7 @@ def closed_loop(
     )
     with np.errstate(all="ignore"):
         trace, is_rig = _run(plant, controller, setting, scenario, x0, time)
-    size = np.abs(
-        np.nan_to_num([*trace.y[:1], *setting.r[[np.abs(setting.r).argmax() // m]], np.ones(m)])
-    ).max()
+    size = max(np.abs(np.nan_to_num(trace.y[0])).max(), np.abs(r).max(), 1)
     try:
         check_bounded(
             "the closed loop", np.nan_to_num(trace.y) if is_rig else trace.y, RUNAWAY * size
@@ -85,6 +79,21 @@ def closed_loop(
         error.run = LoopResponse(controller, setting.r[: len(kept.y)], kept)
         raise
     return LoopResponse(controller, setting.r, trace)
+
+
+def _set_points(reference: Array, outputs: int) -> Array:
+    """A row for each sample. One channel serves every output."""
+    if outputs > 1 and reference.shape == (outputs,):
+        raise ValueError(
+            f"the reference needs the shape ({outputs}, samples); to hold these set points, give "
+            f"np.outer({reference.tolist()}, np.ones(samples))"
+        )
+    r = signals(reference, "reference", outputs if reference.shape[:1] == (outputs,) else None)[0]
+    if r.shape[1] not in (1, outputs):
+        raise ValueError(
+            f"the reference has {r.shape[1]} channels but the controller {outputs} outputs"
+        )
+    return np.ascontiguousarray(np.broadcast_to(r, (len(r), outputs)))
 
 
 def _run(

@@ -11,8 +11,10 @@ from nncontrol.arrays import Array
 from nncontrol.diagrams.response import time_response_fields
 from nncontrol.simulation.compiled_loop import Trace
 from nncontrol.simulation.regulator import Regulator
+from nncontrol.simulation.status import Status
 
 SETTLED = 0.05
+SHOWN_FLAGS = Status.SATURATED, Status.OUTSIDE_DATA, Status.BAD_MEASUREMENT, Status.FALLEN_BACK
 
 
 class LoopResponse(control.TimeResponseData):
@@ -108,8 +110,7 @@ class LoopResponse(control.TimeResponseData):
             axes[row].plot(self.t, self.y[row], label="plant")
             axes[row].set_ylabel(name)
         display.legend(axes[0])
-        axes[self.noutputs].step(self.t, self.u.T, where="post", linewidth=1)
-        axes[self.noutputs].set_ylabel(", ".join(self.input_labels))
+        self._plot_inputs(axes[self.noutputs])
         for name, values in self.adaptation.items():
             axes[-1].plot(self.t, values, label=name)
         if self.adaptation:
@@ -117,3 +118,16 @@ class LoopResponse(control.TimeResponseData):
             display.legend(axes[-1])
         axes[-1].set_xlabel("time")
         return figure
+
+    def _plot_inputs(self, axes: Any) -> None:
+        for name, u in zip(self.input_labels, self.u, strict=True):
+            axes.step(self.t, u, where="post", linewidth=1, label=name)
+        axes.set_ylabel("input")
+        for row, flag in enumerate(SHOWN_FLAGS):
+            if (raised := self.status & flag > 0).any():
+                style = {"color": f"C{6 + row}", "label": str(flag), "linewidth": 0, "step": "post"}
+                band = 0.03 * row, 0.03 * (row + 1)
+                axes.fill_between(
+                    self.t, *band, raised, transform=axes.get_xaxis_transform(), **style
+                )
+        display.legend(axes)

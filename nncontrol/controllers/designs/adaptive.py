@@ -16,8 +16,10 @@ from typing import Any
 
 import numpy as np
 
+from nncontrol.arrays import positive
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design
+from nncontrol.controllers.hunting import CALMEST
 from nncontrol.controllers.identifier import TUNING, Belief, Identifier
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.shell import Shell
@@ -34,6 +36,8 @@ from nncontrol.kalman import kalman_update
 DISCOUNT = 0.998
 # The input's effect is measured across this distance, so that a flat spot cannot trap the law.
 SECANT = 0.2
+# An output with less than this share of its usual slope has none.
+FLAT = 0.03
 STEP_SHARES = np.array([1.0, 0.5, 0.25, 0.1])
 BOUNDS = {
     "move_penalty": (1e-5, 1e3),
@@ -54,6 +58,9 @@ class Adaptive(Design):
     """
 
     caution: float = 1.0
+
+    def __post_init__(self) -> None:
+        positive(self.caution, "caution")
 
     def build(self, task: Task) -> Controller:
         shell = Shell(AdaptiveLaw(task))
@@ -78,8 +85,11 @@ class Adaptive(Design):
         ).with_initial_state(diagram.x0)
         if shell.task.adapt:
             tuned = rehearsals.tuned(tuned, LEARNING_BOUNDS)
+        # The guard against hunting comes last, so that the tuning cannot lean on it. An unstable
+        # plant needs its gain, and would be lost by calming.
+        penalty, calmest = tuned.weights["move_penalty"], 1 if shell.task.is_unstable else CALMEST
         return warmed(
-            tuned.with_weights({"move_penalty": self.caution * tuned.weights["move_penalty"]})
+            tuned.with_weights({"move_penalty": self.caution * penalty, "calmest": calmest})
         )
 
 
@@ -104,13 +114,19 @@ class Ahead:
         self.measured = delay_line(line, held, task.lags)[1][task.measured]
         self.state = concatenate([x, *on_the_way])
 
+    def inputs(self, state: Any, u: Any) -> tuple[Any, Any]:
+        """The next inputs on their way, and all those that reach the model now."""
+        line, late = delay_line(state[len(self.belief.x) :], u, self.lags)
+        return line, self.task.merged(late, self.measured)
+
+    def output(self, state: Any, inputs: Any) -> Any:
+        return self.identifier.output(self.belief, state[: len(self.belief.x)], inputs, self.p)
+
     def step(self, state: Any, u: Any) -> tuple[Any, Any]:
         """The next state, and the output that is measured there."""
-        x, line = np.split(state, [len(self.belief.x)])
-        line, late = delay_line(line, u, self.lags)
-        inputs = self.task.merged(late, self.measured)
-        x = self.identifier.advance(self.belief, x, inputs, self.p)
-        return concatenate([x, line]), self.identifier.output(self.belief, x, inputs, self.p)
+        line, inputs = self.inputs(state, u)
+        x = self.identifier.advance(self.belief, state[: len(self.belief.x)], inputs, self.p)
+        return concatenate([x, line]), self.output(x, inputs)
 
 
 class AdaptiveLaw(Law):
@@ -139,7 +155,10 @@ class AdaptiveLaw(Law):
         task, cost_to_go = self.task, memory["cost_to_go"]
         belief, remembered, fallen_back = self.identifier.update(memory, now, p)
         ahead = Ahead(self.identifier, belief, remembered["line"], now, p)
-        transient = task.transient_ahead(now.transient)
+        transient, penalty = (
+            task.transient_ahead(now.transient),
+            p.move_penalty * memory["calm"] ** 2,
+        )
 
         def outcome(u: Any) -> Any:
             """After one step under u: how the state would go on, the error, and the target's state."""
@@ -152,16 +171,14 @@ class AdaptiveLaw(Law):
         )
         effect = (raised - lowered) / (2 * SECANT)
         # The Riccati recursion is the Kalman filter's, with the input's effect as the measurement.
-        _, remaining, curvature = kalman_update(
-            cost_to_go, effect, p.move_penalty, np.zeros(task.moves)
-        )
+        _, remaining, curvature = kalman_update(cost_to_go, effect, penalty, np.zeros(task.moves))
         move = _least_in_box(
             curvature, effect @ (cost_to_go @ held[0]), now.lowest - now.u, now.highest - now.u
         )
 
         moves = np.outer(STEP_SHARES, move)
         outcomes = _for_each_row(outcome, now.u + moves)
-        costs = np.sum(outcomes @ cost_to_go * outcomes, axis=1) + p.move_penalty * np.sum(
+        costs = np.sum(outcomes @ cost_to_go * outcomes, axis=1) + penalty * np.sum(
             moves * moves, axis=1
         )
         best, lowest_cost = moves[0], costs[0]
@@ -170,7 +187,7 @@ class AdaptiveLaw(Law):
             better = cost < 0.999 * lowest_cost - 1e-9
             best, lowest_cost = np.where(better, shorter, best), np.where(better, cost, lowest_cost)
 
-        transition = self._transition(ahead, now.u + best)
+        transition = self._transition(ahead, now.u + best, now.goal)
         cost_to_go = self.stage_cost + DISCOUNT * (transition.T @ remaining @ transition)
         return Decision(
             now.u + best,
@@ -179,22 +196,26 @@ class AdaptiveLaw(Law):
             self.identifier.shown(belief),
         )
 
-    def _transition(self, ahead: Ahead, u: Any) -> Any:
+    def _transition(self, ahead: Ahead, u: Any, goal: Any) -> Any:
         """How an outcome evolves while the input is held."""
         m, order, reference = self.task.outputs, self.order, self.task.reference
         state = ahead.step(ahead.state, u)[0]
         _, slopes = linearised(lambda at: ahead.step(at, u)[0], state)
-        x, line = np.split(state, [len(ahead.belief.x)])
-        inputs = self.task.merged(delay_line(line, u, ahead.lags)[1], ahead.measured)
-        _, seen = linearised(
-            lambda at: self.identifier.output(ahead.belief, at[: len(x)], inputs, ahead.p), state
+        y, seen = linearised(lambda at: ahead.output(at, ahead.inputs(state, u)[1]), state)
+
+        # An output that is off its scale has no slope, but the way back is the usual one.
+        usual = np.pad(
+            np.median(self.task.slopes.C, axis=0), [(0, 0), (0, order - len(ahead.belief.x))]
         )
+        spread = np.pad(self.identifier.state_spread, (0, order - len(ahead.belief.x)))
+        flat = abs(seen) @ spread < FLAT * abs(usual) @ spread
+        inward = (goal - y) * (self.task.output_range.mean(axis=0) - y) > 0
+        seen = np.where((flat & inward)[:, None], usual, seen)
+
         size = order + m + len(reference.A)
         rest = np.zeros((size, size - order))
         rest[order : order + m, :m], rest[order + m :, m:] = np.eye(m), reference.A
-        return concatenate(
-            [concatenate([slopes, seen, np.zeros((len(reference.A), order))]), rest], axis=1
-        )
+        return np.hstack([concatenate([slopes, seen, np.zeros((len(reference.A), order))]), rest])
 
 
 def _for_each_row(function: Any, rows: Any) -> Any:

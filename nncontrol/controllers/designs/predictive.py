@@ -16,12 +16,12 @@ from nncontrol.controllers.designs.adaptive import Adaptive, AdaptiveLaw, Ahead
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.law import Now
 from nncontrol.controllers.shell import Shell
-from nncontrol.controllers.status import Status
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.tracing import Values
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import symbol
+from nncontrol.simulation.status import Status
 
 # The price, in scaled units, of each sample's excursion beyond the output limits.
 EXCURSION_COST = 1e3
