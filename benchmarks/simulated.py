@@ -59,6 +59,54 @@ def exchanger() -> nc.Diagram:
     return nc.Discrete(update, lambda x, u: x[1], states=2, inputs=2)
 
 
+def hysteresis() -> nc.Diagram:
+    """A mass on a Bouc-Wen spring."""
+
+    def rate(x, u):
+        position, speed, force = x
+        yielding = speed - 0.8 * abs(speed) * force + 0.3 * speed * abs(force)
+        return [speed, 1.5 * u[0] - 0.1 * speed - 0.5 * position - force, yielding]
+
+    return nc.Continuous(rate, lambda x, u: x[0], states=3).discretize(0.4).replace(dt=1.0)
+
+
+def overflowing() -> nc.Diagram:
+    def update(x, u):
+        upper, lower = np.sqrt(np.maximum(x, 1e-3))
+        flows = np.stack([0.3 + 0.13 * (u[0] - upper), 0.11 * (upper - lower)])
+        return np.minimum(x + flows, [9, 8])
+
+    return nc.Discrete(update, lambda x, u: x[1], states=2, x0=5)
+
+
+def titration() -> nc.Diagram:
+    return nc.series(lag(0.9), nc.Static(lambda x: np.arcsinh(12 * (x - 0.3))), lag(0.5))
+
+
+def pendulum() -> nc.Diagram:
+    def rate(x, u):
+        return [x[1], 0.3 * u[0] - np.sin(x[0]) - 0.25 * x[1]]
+
+    return nc.Continuous(rate, lambda x, u: x[0], states=2).discretize(0.05).replace(dt=1.0)
+
+
+def servo(samples: int, seed: int, kicks: float) -> nc.Record:
+    """A slide with dry friction, logged fast under position control, with kicks added to its force."""
+    random = np.random.default_rng(seed)
+    speeds = nc.random_steps(samples, (0.3, 1), hold=(700, 1500), seed=seed)
+    path = np.cumsum(
+        lfilter([0.02], [1, -0.98], speeds * np.sign(np.sin(np.arange(samples) / 400)))
+    )
+    push = kicks * nc.random_steps(samples, hold=(100, 400), seed=seed + 1)
+    position, speed, rows = 0.0, 0.0, []
+    for goal, kick, noise in zip(path, push, 0.003 * random.normal(size=samples), strict=True):
+        force = 0.3 * (goal - position - noise) - 4 * speed + kick
+        rows.append((force, position + noise))
+        friction = 0.4 * speed + 0.25 * np.tanh(80 * speed) + 0.03
+        position, speed = position + speed, speed + 0.01 * (force - friction)
+    return nc.Record(*np.transpose(rows))
+
+
 RINGING = 0.9 * np.exp(0.5j), 0.9 * np.exp(-0.5j)
 SQUASH, DEAD_ZONE = nc.Static(np.tanh), nc.Static(lambda u: u - np.clip(u, -0.5, 0.5))
 CASES: dict[str, Callable[[], Case]] = {
@@ -81,5 +129,13 @@ CASES: dict[str, Callable[[], Case]] = {
     "bistable": lambda: case(plants.narendra(7), 2000, 0.02),
     "coupled": lambda: case(plants.narendra(10), 2000, 0.02),
     "Narendra-Li": lambda: case(plants.narendra_li(), 3000, 0.05),
+    "hysteresis": lambda: case(made_up(hysteresis(), hold=(1, 8)), 4000, 0.01),
+    "overflowing tanks": lambda: case(made_up(overflowing(), hold=(10, 60)), 1000, 0.02),
+    "rectified drive": lambda: case(
+        made_up(lag(0.85, *RINGING), nc.Static(lambda v: abs(v + 0.4))), 500, 0.03
+    ),
+    "titration": lambda: case(made_up(titration(), hold=(5, 40)), 1500, 0.02),
+    "pendulum, oversampled": lambda: case(made_up(pendulum(), hold=(20, 150)), 6000, 0.02),
+    "servo": lambda: Case(servo(15_000, 0, 0), [[servo(15_000, 5, 0.3)]], 30, None),
     "arm, noisy": lambda: case(replace(plants.robot_arm(), limits=(-8, 8)), 800, 0.2),
 }

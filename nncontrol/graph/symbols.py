@@ -79,7 +79,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __bool__(self) -> NoReturn:
         raise TraceError(
             "`if`, `and`, `or`, `min` or `max` is applied to a signal; "
-            "use np.where, np.minimum, np.maximum or np.clip"
+            "use np.where, np.minimum, np.maximum or np.clip, and join a list for them by np.stack"
         )
 
     def __float__(self) -> NoReturn:
