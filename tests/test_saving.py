@@ -22,12 +22,84 @@ def again(thing, folder):
     return nc.load(folder / "thing.nnc")
 
 
+def content(path):
+    return json.loads(zlib.decompress(path.read_bytes().split(b"\n", 1)[1]))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_diagram_comes_back_whole(seed, tmp_path):
     diagram, data = random_case(seed, widest=8)
     loaded = again(diagram, tmp_path)
     assert repr(loaded) == repr(diagram)
     np.testing.assert_array_equal(nc.gradient(loaded, data)[1], nc.gradient(diagram, data)[1])
+
+
+BITS = np.isin(range(8), [0, 2, 5]).reshape(1, 2, 4)
+BLOCKS = [
+    (nc.TapLine(3, 2, first=1), lambda line: line.for_width(1)(np.arange(5))),
+    (nc.Delay(4), lambda delay: delay.depth),
+    (nc.Context(0.2, 2), lambda memory: memory.depth),
+    (nc.Gamma(3, 0.3).with_parameters([0.2]), lambda memory: memory.resolution),
+    (nc.Laguerre(3, trainable=False), lambda memory: repr(nc.TLFN(2, 1, memory))),
+    (nc.GammaII(2, 0.3, 0.4, 2), lambda memory: [memory.depth, memory.pole]),
+    (nc.TimeConstantNet(1, 1, 2, time_constants=[1, 3]), lambda net: net.time_constants),
+    (nc.Hopfield(1 - np.eye(2), 0.5), lambda net: net.recall([1, -1]).energies),
+    (nc.ContinuousHopfield(np.eye(2), gain=3), lambda net: net.energy([0.1, 0.2])),
+    (nc.BrainStateInABox(np.eye(2)), lambda box: box.settle([0.1, -0.2])[0]),
+    (nc.K0(form="filter"), lambda node: node.stirred().x0),
+    (nc.KI(-0.4, form="continuous"), lambda pair: pair.matrix()),
+    (nc.KII().with_weights({"excitation": 6}), lambda pair: pair.matrix()),
+    (nc.KIINetwork(8, 3 * BITS, high=2), lambda net: net.recall(3 * BITS[0], 0.01)),
+    (nc.KIII(8, BITS, dt=5e-4), lambda net: net.amplitudes(BITS[0])),
+    *((kind(1, 1, 2), repr) for kind in (nc.Elman, nc.Jordan, nc.FullyRecurrent, nc.GRU, nc.LSTM)),
+    *((kind(lambda x, u: u - x, states=1), repr) for kind in (nc.Discrete, nc.Continuous)),
+    *((block, repr) for block in (nc.Static(np.sin), nc.MLP(1, 1), nc.Gain(2), nc.Saturation())),
+    *((block, repr) for block in (nc.Sum(), nc.TLFN(1, 1, nc.Gamma(2)), nc.Additive(np.eye(2)))),
+    (nc.Surrogate(nc.Gain(2), nc.Gain(3)), repr),
+]
+
+
+@pytest.mark.parametrize(("block", "use"), BLOCKS, ids=[type(x).__name__ for x, _ in BLOCKS])
+def test_a_block_comes_back_with_its_class_and_methods(block, use, tmp_path):
+    loaded = again(again(block, tmp_path), tmp_path)
+    assert type(loaded) is type(block)
+    assert set(vars(loaded)) >= set(vars(block))
+    np.testing.assert_array_equal(use(loaded), use(block))
+
+
+def test_every_public_block_is_among_those():
+    classes = [x for x in vars(nc).values() if isinstance(x, type) and issubclass(x, nc.Diagram)]
+    assert set(classes) - {type(block) for block, _ in BLOCKS} == {nc.Diagram, nc.Model}
+
+
+def test_a_users_subclass_comes_back_as_its_equations(tmp_path):
+    class Gamma(nc.Gamma):
+        def stages(self, x, u, p):
+            return x + p.mu * u, x
+
+    loaded = again(Gamma(1), tmp_path)
+    assert type(loaded) is nc.Diagram
+    assert loaded([1, 1, 1]).tolist() == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"class": "os.system"}, "there is no block 'os.system'"),
+        ({"class": "Gamma"}, "lacks its parameters"),
+        ({"form": "euler"}, "no K set"),
+        ({"connections": {"high": [1]}}, "wrong shape"),
+        ({"step_size": 0}, "positive"),
+        ({"shape": [3]}, "patterns do not fit"),
+    ],
+)
+def test_a_class_that_does_not_fit_is_refused(change, message, tmp_path):
+    nc.save(nc.KIINetwork(2), path := tmp_path / "net.nnc")
+    tree = content(path)
+    tree["block"] |= change
+    path.write_bytes(files.packed(json.dumps(tree).encode()))
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        nc.load(path)
 
 
 def test_a_model_comes_back_in_another_process(tmp_path):
@@ -94,9 +166,7 @@ def test_a_spoilt_file_is_refused(spoil, message, tmp_path, monkeypatch):
     st.sampled_from([-1, 0, 1, 3, 10**9, 10**30, 0.5, None, "take", [], [2, 2], {}]),
 )
 def test_any_change_behind_a_good_checksum_is_refused_or_runs(tmp_path_factory, random, junk):
-    node = tree = json.loads(
-        zlib.decompress((SAVED / "version1_diagram.nnc").read_bytes().split(b"\n", 1)[1])
-    )
+    node = tree = content(SAVED / "version1_diagram.nnc")
     while True:
         key = random.choice(list(node) if isinstance(node, dict) else range(len(node)))
         if not (isinstance(node[key], dict | list) and node[key] and random.random() < 0.93):

@@ -13,6 +13,7 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 
 RATES, PLATEAU, STEP = (220.0, 720.0), 5.0, 0.25e-3
+FORMS = ("rk4", "filter", "continuous")
 
 
 def pulse_density(x: Any) -> Any:
@@ -26,12 +27,12 @@ class Links:
     def __init__(self, nodes: int) -> None:
         self.nodes = nodes
         self.gains: dict[str, float] = {}
-        self.patterns: dict[str, Array] = {}
+        self.connections: dict[str, Array] = {}
 
     def add(self, name: str, gain: float, targets: Any, sources: Any, pattern: Any = None) -> None:
         """One to one or, with `pattern`, from every source to every target."""
         self.gains[name] = gain
-        matrix = self.patterns.setdefault(name, np.zeros((self.nodes, self.nodes)))
+        matrix = self.connections.setdefault(name, np.zeros((self.nodes, self.nodes)))
         places = (targets, sources) if np.ndim(pattern) < 2 else np.ix_(targets, sources)
         matrix[places] += 1 if pattern is None else pattern
 
@@ -62,50 +63,48 @@ class KSet(Diagram):
         form: str = "rk4",
         dt: float = STEP,
     ) -> None:
-        if form not in ("rk4", "filter", "continuous"):
+        if form not in FORMS:
             raise ValueError(f"form must be 'rk4', 'filter' or 'continuous', not {form!r}")
         if positive(dt, "dt") > 1e-3:
             raise ValueError(
                 f"a step of {dt:g} s is too long for a node's rate of 720/s; keep dt within 0.001"
             )
-        n, self.links, self.step_size = links.nodes, links, dt
+        self.connections, self.step_size, self.form = links.connections, dt, form
+        n = links.nodes
         a, b = np.transpose([delays.get(node, RATES) for node in range(n)])
         linear, slow, fast = np.isin(range(n), list(delays)), np.exp(-a * dt), np.exp(-b * dt)
+        filter_gain = dt * a * b * (slow - fast) / (b - a)
 
         def equations(state: Any, u: Any, p: Any) -> tuple[Any, Any]:
             x, other = np.split(state, 2)
-            drive = self.matrix(p) @ np.where(linear, x, pulse_density(x)) + fed @ u
+            drive = (
+                _matrix(n, links.connections, p) @ np.where(linear, x, pulse_density(x)) + fed @ u
+            )
             if form == "filter":
-                following = (
-                    (slow + fast) * x
-                    - slow * fast * other
-                    + dt * a * b * (slow - fast) / (b - a) * drive
-                )
+                following = (slow + fast) * x - slow * fast * other + filter_gain * drive
                 return np.concatenate([following, x]), x[shown]
             return np.concatenate([other, a * b * (drive - x) - (a + b) * other]), x[shown]
 
         gains = {key: Parameter(gain, lower=0) for key, gain in links.gains.items()}
-        super().__init__(
-            name,
-            equations,
-            inputs=fed.shape[1],
-            states=2 * n,
-            parameters=gains,
-            dt=dt if form == "filter" else 0,
-        )
+        inputs, period = fed.shape[1], dt if form == "filter" else 0
+        super().__init__(name, equations, inputs=inputs, states=2 * n, parameters=gains, dt=period)
         if form == "rk4":
             vars(self).update(vars(self.discretize(dt, 1)))
-        self.form = form
 
-    def matrix(self, gains: Mapping[str, Any] | None = None) -> Any:
+    @property
+    def nodes(self) -> int:
+        return self.nstates // 2
+
+    def matrix(self) -> Array:
         """W, at the present gains."""
-        values = self.weights if gains is None else gains
-        return sum(
-            (values[name] * pattern for name, pattern in self.links.patterns.items()),
-            np.zeros((self.links.nodes,) * 2),
-        )
+        return _matrix(self.nodes, self.connections, self.weights)
 
     def stirred(self, seed: int = 0, size: float = 0.1) -> Self:
         """The same set, starting from random x with no speed."""
-        x = size * np.random.default_rng(seed).normal(size=self.links.nodes)
+        x = size * np.random.default_rng(seed).normal(size=self.nodes)
         return self.with_initial_state(np.append(x, x * (self.form == "filter")))
+
+
+def _matrix(nodes: int, connections: Mapping[str, Array], gains: Mapping[str, Any]) -> Any:
+    terms = (gains[name] * pattern for name, pattern in connections.items())
+    return sum(terms, np.zeros((nodes, nodes)))

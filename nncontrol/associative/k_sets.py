@@ -52,7 +52,7 @@ def _channels(links: Links, prefix: str, nodes: Array, gains: tuple[float, ...])
     links.inhibit(prefix + "ii", ii, np.r_[i1, i2], np.r_[i2, i1])
 
 
-class _Bulb(KSet):
+class Bulb(KSet):
     """Channels coupled through E1 and I1, whose outputs are the E1 nodes."""
 
     def couple(
@@ -87,7 +87,7 @@ class _Bulb(KSet):
         return self.simulate(Record(u, dt=self.step_size, inputs=len(u))).y[:, -steps:]
 
 
-class KIINetwork(_Bulb):
+class KIINetwork(Bulb):
     """Full KII sets as a memory: a cue sets its whole pattern's channels oscillating.
 
     Args:
@@ -133,7 +133,7 @@ class KIINetwork(_Bulb):
         return np.where(self.amplitudes(cue) > threshold, self.code.on, self.code.off)
 
 
-class KIII(_Bulb):
+class KIII(Bulb):
     """Receptors, a bulb, two cortical channels, a deep node and four delays. With eight channels
     and the default gains it is chaotic at rest, which small changes of the gains can end.
 

@@ -18,23 +18,24 @@ class TapLine(Diagram):
     """The outputs u(k - first), ..., u(k - first - taps + 1), each `width` channels wide."""
 
     def __init__(self, taps: int, width: int = 1, *, first: int = 0, name: str = "taps") -> None:
-        self.taps, self.first = taps, first
-        self.order = count(taps, "taps") + count(first, "first", 0) - 1
+        order = count(taps, "taps") + count(first, "first", 0) - 1
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
             following, line = shift(x, u)
             return following, line[first * width :]
 
-        super().__init__(name, step, inputs=count(width, "width"), states=self.order * width)
+        super().__init__(name, step, inputs=count(width, "width"), states=order * width)
 
     def for_width(self, width: int) -> "TapLine":
-        return TapLine(self.taps, width, first=self.first)
+        taps = self.noutputs // self.ninputs
+        return TapLine(taps, width, first=self.depth - taps + 1)
 
     @property
     def depth(self) -> int:
         """The last tap's delay. The resolution is one tap for each sample."""
-        return self.order
+        return self.nstates // self.ninputs
 
+    order = depth
     resolution = 1
 
 

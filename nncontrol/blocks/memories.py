@@ -39,25 +39,19 @@ class Memory(Diagram, ABC):
         trainable: bool = True,
         **more: Any,
     ) -> None:
-        self.order, self.trainable = count(order, "order", 0), trainable
+        rows = self.states_per_stage * count(order, "order", 0)
         rates = vector(mu, count(width, "width"), "mu")
         if not ((rates > 0) & (rates < 2)).all():
             raise ValueError(f"mu must be between 0 and 2 for the memory to be stable, not {rates}")
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
-            return (
-                self.stages(x.reshape(self.states_per_stage * order, width), u, p)
-                if order
-                else (x, u)
-            )
+            return self.stages(x.reshape(rows, width), u, p) if rows else (x, u)
 
-        states, parameters = self.states_per_stage * order * width, self.learnt(rates, **more)
-        super().__init__(
-            type(self).__name__.lower(), step, inputs=width, states=states, parameters=parameters
-        )
+        name, parameters = type(self).__name__.lower(), self.learnt(rates, trainable, **more)
+        super().__init__(name, step, inputs=width, states=rows * width, parameters=parameters)
 
-    def learnt(self, mu: Array) -> dict[str, Parameter]:
-        return {"mu": _slow(mu, SMALLEST_MU, 1, self.trainable)}
+    def learnt(self, mu: Array, trainable: bool) -> dict[str, Parameter]:
+        return {"mu": _slow(mu, SMALLEST_MU, 1, trainable)}
 
     @abstractmethod
     def stages(self, x: Any, u: Any, p: Any) -> tuple[Any, Any]:
@@ -66,7 +60,12 @@ class Memory(Diagram, ABC):
     def for_width(self, width: int) -> Self:
         """A new memory like this one's first channel."""
         first = {name: value[0] for name, value in self.weights.items()}
-        return type(self)(order=self.order, width=width, trainable=self.trainable, **first)
+        trainable = bool(self.weights.parameters["mu"].trainable.any())
+        return type(self)(order=self.order, width=width, trainable=trainable, **first)
+
+    @property
+    def order(self) -> int:
+        return self.nstates // (self.states_per_stage * self.ninputs)
 
     @property
     def depth(self) -> Array:
@@ -110,7 +109,7 @@ class Laguerre(Memory):
     def stages(self, x: Any, u: Any, p: Any) -> tuple[Any, Any]:
         a = 1 - p.mu
         following = [a * x[0] + np.sqrt(1 - a * a) * u]
-        for k in range(1, self.order):
+        for k in range(1, len(x)):
             following.append(a * (x[k] - following[-1]) + x[k - 1])
         return following, np.vstack([u, x])
 
@@ -131,7 +130,7 @@ class GammaII(Memory):
     ) -> None:
         super().__init__(order, mu, width, trainable=trainable, nu=nu)
 
-    def learnt(self, mu: Array, nu: ArrayLike = 0.25) -> dict[str, Parameter]:
+    def learnt(self, mu: Array, trainable: bool, nu: ArrayLike = 0.25) -> dict[str, Parameter]:
         loop = vector(nu, len(mu), "nu")
         if (loop < 0).any() or (mu * (1 + loop) >= 2).any():
             raise ValueError(
@@ -141,16 +140,15 @@ class GammaII(Memory):
         highest_nu = np.maximum(loop, np.minimum(0.95, 1.98 / mu - 1))
         highest_mu = np.minimum(1, 1.98 / (1 + highest_nu))
         return {
-            "mu": _slow(mu, SMALLEST_MU, highest_mu, self.trainable),
-            "nu": _slow(loop, 0, highest_nu, self.trainable),
+            "mu": _slow(mu, SMALLEST_MU, highest_mu, trainable),
+            "nu": _slow(loop, 0, highest_nu, trainable),
         }
 
     def stages(self, x: Any, u: Any, p: Any) -> tuple[Any, Any]:
         y, inner = np.split(x, 2)
         taps = np.vstack([u, y])
-        return np.vstack(
-            [y + p.mu * (taps[:-1] - p.nu * inner - y), inner + p.mu * (y - inner)]
-        ), taps
+        following = [y + p.mu * (taps[:-1] - p.nu * inner - y), inner + p.mu * (y - inner)]
+        return np.vstack(following), taps
 
     @property
     def depth(self) -> Array:

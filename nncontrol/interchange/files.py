@@ -11,11 +11,14 @@ from typing import Any
 
 from nncontrol.controllers.controller import Controller
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.interchange.encoding import array_from_json, array_to_json, decode, encode
+from nncontrol.interchange.encoding import decode, encode
+from nncontrol.interchange.fields import array_from_json, array_to_json
 
 VERSION = 1
 LARGEST_CONTENT = 256 << 20
 PathLike = str | os.PathLike[str]
+# What decoding can raise when a field is not what it should be.
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 def save(thing: Diagram | Controller, path: PathLike) -> None:
@@ -41,10 +44,8 @@ def packed(content: bytes) -> bytes:
 def load(path: PathLike) -> Any:
     """Read what `save` wrote. It runs no code from the file, and checks all of it first."""
     with open(path, "rb") as file:
-        header, body = (
-            re.fullmatch(rb"nncontrol (\d+) (\w+)\n", file.readline(100)),
-            file.read(LARGEST_CONTENT),
-        )
+        header = re.fullmatch(rb"nncontrol (\d+) (\w+)\n", file.readline(100))
+        body = file.read(LARGEST_CONTENT)
     if header is None:
         raise ValueError(
             f"{path} is not a file from nc.save, or is cut short; read records with nc.read"
@@ -58,19 +59,12 @@ def load(path: PathLike) -> Any:
             f"{path} is truncated or altered: its checksum does not match; use another copy"
         )
     try:
-        content = (reader := zlib.decompressobj()).decompress(body, LARGEST_CONTENT)
+        reader = zlib.decompressobj()
+        content = reader.decompress(body, LARGEST_CONTENT)
         if not reader.eof:
             raise ValueError(f"it unpacks to more than {LARGEST_CONTENT:,} bytes")
         return decode(json.loads(content, object_hook=array_from_json))
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-        zlib.error,
-    ) as error:
+    except (*_DAMAGE, zlib.error) as error:
         raise ValueError(f"{path} is damaged ({error!r}); save it again from its source") from None
 
 
