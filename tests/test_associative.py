@@ -48,6 +48,28 @@ def test_relaxation_from_every_corner(seed):
     )
 
 
+@pytest.mark.parametrize("largest", [3, 30_000, 10**9])
+@pytest.mark.parametrize("quantum", [1, 0.1, None])
+def test_recall_is_the_plain_loop_whatever_the_weights(largest, quantum):
+    random = np.random.default_rng(0)
+    w = random.integers(-largest, largest + 1, (8, 8)) * (quantum or random.random((8, 8)))
+    w, b = w + w.T, random.integers(-2, 3, 8) * (quantum or 1)
+    w[0, 1] = w[1, 0] = quantum or 1
+    np.fill_diagonal(w, abs(w.diagonal()))
+    net, y = nc.Hopfield(w, b), CORNERS.copy()
+    for i in [*range(8)] * 50:
+        y[y[:, i] * (y @ w[i] + b[i]) < -1e-9 * (abs(w[i]).sum() + abs(b[i])), i] *= -1
+    result = net.recall(CORNERS)
+    np.testing.assert_array_equal(result.state, y)
+    np.testing.assert_allclose(result.energies[:, -1], net.energy(y))
+
+
+def test_recall_follows_new_weights():
+    net = nc.Hopfield(np.zeros((2, 2)), 1)
+    assert net.recall([1, -1]).state.tolist() == [1, 1]
+    assert net.with_weights({"b": -1}).recall([1, -1]).state.tolist() == [-1, -1]
+
+
 def test_cycles_limits_and_ties():
     assert nc.Hopfield([[0, -1], [-1, 0]]).recall([1, 1], synchronous=True).status == "cycle"
     chase = nc.Hopfield([[0, 1], [-1, 0]]).recall([1, 1])

@@ -1,23 +1,17 @@
 """The discrete Hopfield network."""
 
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, count, vector
-from nncontrol.associative.patterns import Code, is_symmetric, quadratic_energy, square
+from nncontrol.associative.patterns import Code, quadratic_energy, square
 from nncontrol.associative.recall import Recall
+from nncontrol.associative.relaxation import Couplings, relax, ties
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
-from nncontrol.diagrams.simulation import free_run
-
-# Weights such as k / N leave rounding noise where the exact field is zero.
-TIE = 1e-9
-
-
-def _ties(weights: Any, bias: Any) -> Any:
-    return TIE * (abs(weights).sum(axis=1) + abs(bias))
 
 
 class Hopfield(Diagram):
@@ -35,10 +29,7 @@ class Hopfield(Diagram):
     ) -> None:
         matrix = square(weights)
         n = len(matrix)
-        self.stored: Array
-        self.code, self.stored = (
-            (Code((n,)), np.empty((0, n))) if patterns is None else Code.of(patterns)
-        )
+        self.code, self.stored = Code.of_any(patterns, Code((n,)))
         if self.stored.shape[1] != n:
             raise ValueError(
                 f"the patterns have {self.stored.shape[1]} bits but the weights {n} units"
@@ -46,10 +37,19 @@ class Hopfield(Diagram):
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
             field = p.W @ x + p.b
-            return np.where(abs(field) <= _ties(p.W, p.b), x, np.sign(field)), x
+            return np.where(abs(field) <= ties(p.W, p.b), x, np.sign(field)), x
 
         parameters = {"W": constant(matrix), "b": constant(vector(bias, n, "bias"))}
         super().__init__("Hopfield", step, inputs=0, states=n, parameters=parameters)
+
+    @cached_property
+    def _couplings(self) -> Couplings:
+        return Couplings.of(self.weights["W"], self.weights["b"])
+
+    def replace(self, **changes: Any) -> Self:
+        changed = super().replace(**changes)
+        vars(changed).pop("_couplings", None)
+        return changed
 
     def energy(self, states: ArrayLike) -> Array:
         """-y'Wy / 2 - b'y of one state or a stack, given as cues are."""
@@ -70,69 +70,30 @@ class Hopfield(Diagram):
             synchronous: Update all units at once, which can end in a cycle of two states.
             seed: Update in a random order at each sweep, and not in the order of the units.
         """
-        (y, single), w, b = self.code.rows(cue), self.weights["W"], self.weights["b"]
-        if not y.all():
-            y = np.where(y == 0, np.where(y @ w.T + b < -_ties(w, b), -1, 1), y)
-        status, sweeps, energies = self._relax(
-            y, w, b, synchronous, seed, count(most_sweeps, "most_sweeps")
+        starts, single = self.code.rows(cue)
+        ends = relax(self._couplings, starts, synchronous, seed, count(most_sweeps, "most_sweeps"))
+        # Sums of signs are exact in single precision.
+        matches = ends.states.astype(np.float32) @ self.stored.T.astype(np.float32)
+        overlaps = matches.astype(float) / self.nstates
+        nearest, kind = _nearest(overlaps)
+        row = 0 if single else slice(None)
+        return Recall(
+            cue=np.array(cue, float),
+            state=self.code.patterns(ends.states)[row],
+            status=ends.status[row],
+            kind=kind[row],
+            nearest=nearest[row],
+            overlaps=overlaps[row],
+            sweeps=ends.sweeps[row],
+            energies=ends.energies[row] if self._couplings.symmetric else None,
         )
-        overlaps = y @ self.stored.T / y.shape[1]
-        padded = np.column_stack([overlaps, np.full(len(y), 1e-300)])
-        # Of a pattern and its stored reverse, the pattern itself counts.
-        nearest = np.argmax(
-            abs(padded) * (1 + 1e-9 * np.sign(padded))
-            + (np.arange(padded.shape[1]) < len(self.stored)),
-            axis=1,
-        )
-        match = padded[np.arange(len(y)), nearest]
-        kind = np.select([match == 1, match == -1], ["stored", "reversed"], "spurious")
-        fields = [
-            self.code.patterns(y),
-            status,
-            kind,
-            nearest - (not len(self.stored)),
-            overlaps,
-            sweeps,
-        ]
-        traces = None if not is_symmetric(w) else energies[0] if single else energies
-        return Recall(np.array(cue, float), *(x[0] if single else x for x in fields), traces)  # type: ignore[call-arg,misc]
 
-    def _relax(
-        self, y: Array, w: Array, b: Array, synchronous: bool, seed: int | None, most: int
-    ) -> tuple[Array, Array, Array]:
-        """Moves `y` in place. Returns each row's status, its number of sweeps and its energies."""
-        from nncontrol.associative.sign_updates import sweep
 
-        random, (rows, n) = np.random.default_rng(seed), y.shape
-        fields, ties, columns = y @ w.T + b, _ties(w, b), np.ascontiguousarray(w.T)
-        moving, cycling, sweeps = np.ones(rows, bool), np.zeros(rows, bool), np.zeros(rows, int)
-        energies, earlier = [-0.5 * (np.einsum("ij,ij->i", y, fields) + y @ b)], y.copy()
-        for turn in range(most + 1):
-            if turn == most:
-                moving &= (y * fields < -ties).any(axis=1)
-                break
-            if synchronous:
-                new = free_run(self, np.empty((1, 0)), y, np.tile([0, 1], (rows, 1))).final
-                moving &= (new != y).any(axis=1)
-                cycling |= moving & (new == earlier).all(axis=1)
-                moving, earlier = moving & ~cycling, y.copy()
-                y[moving] = new[moving]
-                fields = y @ w.T + b
-            else:
-                sweep(
-                    y,
-                    fields,
-                    columns,
-                    ties,
-                    np.arange(n) if seed is None else random.permutation(n),
-                    moving,
-                )
-            if not moving.any():
-                break
-            sweeps += moving
-            energies.append(-0.5 * (np.einsum("ij,ij->i", y, fields) + y @ b))
-        return (
-            np.select([cycling, moving], ["cycle", "limit"], "fixed"),
-            sweeps,
-            np.transpose(energies),
-        )
+def _nearest(overlaps: Array) -> tuple[Array, Array]:
+    """For each row, the pattern that it overlaps most, and the kind of state that makes it."""
+    if not overlaps.size:
+        return np.full(len(overlaps), -1), np.full(len(overlaps), "spurious")
+    # Of a pattern and its stored reverse, the pattern itself counts.
+    nearest = np.argmax(abs(overlaps) + 1e-9 * overlaps, axis=1)
+    match = overlaps[np.arange(len(overlaps)), nearest]
+    return nearest, np.select([match == 1, match == -1], ["stored", "reversed"], "spurious")

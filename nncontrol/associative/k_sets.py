@@ -60,9 +60,7 @@ class Bulb(KSet):
     ) -> Array:
         """The Hebbian rule: channels that are on together in any pattern couple by `high`."""
         n = nodes.shape[1]
-        self.code, rows = (
-            (Code((n,), 0, 1), np.empty((0, n))) if patterns is None else Code.of(patterns)
-        )
+        self.code, rows = Code.of_any(patterns, Code((n,), 0, 1))
         if rows.shape[1] != n or n > MOST_CHANNELS:
             raise ValueError(
                 f"the patterns have {rows.shape[1]} bits for {n} channels, of at most {MOST_CHANNELS}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,12 @@ class Code(NamedTuple):
                 f"a pattern has {stack[0].size:,} bits, and the limit is {MOST_UNITS:,}"
             )
         code = cls(stack.shape[1:], *values.tolist())
-        return code, code.rows(stack)[0]
+        return code, code.rows(stack)[0].astype(float)
+
+    @classmethod
+    def of_any(cls, patterns: ArrayLike | None, default: Code) -> tuple[Code, Array]:
+        """As `of`, or without patterns the default code and no rows."""
+        return (default, np.empty((0, *default.shape))) if patterns is None else cls.of(patterns)
 
     def rows(self, cues: ArrayLike) -> tuple[Array, bool]:
         """With 0 for unknown bits (NaN, or halfway between the values), and whether it was one cue."""
@@ -49,10 +55,12 @@ class Code(NamedTuple):
             raise ValueError(
                 f"a cue holds {self.off:g}, {self.on:g}, and NaN for unknown bits; threshold it first"
             )
-        return (1.0 * on - off).reshape(-1, int(np.prod(self.shape))), given.shape == self.shape
+        signs = np.subtract(on, off, dtype=np.int8)
+        return signs.reshape(-1, math.prod(self.shape)), given.shape == self.shape
 
     def patterns(self, rows: Array) -> Array:
-        return np.where(rows > 0, self.on, self.off).reshape(len(rows), *self.shape)
+        values = np.array([self.off, self.on])[(rows > 0).view(np.uint8)]
+        return values.reshape(len(rows), *self.shape)
 
 
 def square(weights: ArrayLike, what: str = "weights") -> Array:

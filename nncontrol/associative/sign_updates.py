@@ -1,5 +1,7 @@
 """Asynchronous sign updates, the one dynamics here that is not a step map. Importing this imports Numba."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -7,18 +9,21 @@ from nncontrol.arrays import Array
 
 
 def _sweep(
-    states: Array, fields: Array, columns: Array, ties: Array, order: Array, flipped: Array
+    couplings: Any, order: Array, states: Array, sums: Array, energies: Array, moving: Array
 ) -> None:
-    """Update each unit once in the rows that are still `flipped`, and keep their fields current."""
-    for row in np.flatnonzero(flipped):
-        state, field = states[row], fields[row]
-        flipped[row] = False
+    """Update each unit once in the rows that are still `moving`, and keep the last four current."""
+    columns, _, quantum, bias, ties, _ = couplings
+    for row in np.flatnonzero(moving):
+        state, total = states[row], sums[row]
+        moving[row] = False
         for i in order:
-            if state[i] * field[i] < -ties[i]:
-                state[i], flipped[row] = -state[i], True
+            agreement = state[i] * (quantum * total[i] + bias[i])
+            if agreement < -ties[i]:
+                state[i], moving[row] = -state[i], True
+                energies[row] += 2 * (agreement - quantum * columns[i, i])
                 change, column = 2 * state[i], columns[i]
-                for j in range(len(field)):
-                    field[j] += change * column[j]
+                for j in range(len(total)):
+                    total[j] += change * column[j]
 
 
 try:
