@@ -1,3 +1,4 @@
+import tracemalloc
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -84,7 +85,7 @@ def test_rounded_and_jittered_stamps(offset, path):
         (lambda rows: rows[:10] + rows[15:], "has a hole at row 11"),
         (lambda rows: rows[:10] + rows[9:], "repeats in row 11"),
         (lambda rows: [*rows[:10], "1,2,3", *rows[10:]], "goes backward in row 11"),
-        (lambda rows: [*rows[:10], "18,,3", *rows[11:]], "heater is '' in row 11"),
+        (lambda rows: [*rows[:10], "18,,3", *rows[11:]], "heater is missing in row 11"),
         (lambda rows: [*rows[:10], "18,2,oops", *rows[11:]], "'oops' in row 11"),
         (
             lambda rows: [rows[0], *(row.replace(".", ",") for row in rows[1:])],
@@ -93,6 +94,11 @@ def test_rounded_and_jittered_stamps(offset, path):
         (lambda rows: ["time,heatr,temp", *rows[1:]], r"no column 'heater'.*'heatr'"),
         (lambda rows: ["time;heater;temp", "0;1,234;5", "2;1,250;6"], "may or may not be decimal"),
         (lambda rows: [rows[0], "01/01/2026,1,2", "02/01/2026,1,2"], "day or the month first"),
+        (
+            lambda rows: [*rows[:10], "", "# note", "18,2\0005,3"],
+            "heater .* in row 13, not a number",
+        ),
+        (lambda rows: [*rows[:10], '18,"2,3', *rows[11:]], "stray quote"),
         (lambda rows: rows[1:], "no header"),
         (lambda rows: [], "no row of numbers"),
     ],
@@ -101,6 +107,40 @@ def test_what_is_wrong_is_named_with_its_row(change, message, path):
     path.write_text("\n".join(change(FRAME.to_csv(index=False).splitlines())))
     with pytest.raises(ValueError, match=message):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a;b\n0,5;1\n1.234;2\n", [0.5, 1234]),
+        ("a;b\n0,5;1\n1.234,5;2\n", [0.5, 1234.5]),
+        ("a;b\n" + "1.234;1\n" * 700 + "0,5;2\n", [1234] * 700 + [0.5]),
+        ('a,b\n"0,5",1\n"1,25",2\n', [0.5, 1.25]),
+        ('a,b\n0.5,1\n"1,250",2\n', [0.5, 1250]),
+        ("a,b\n1,1\nnan,nan\nn/a ,\n,\n2,2,,,,,,\n", [1, np.nan, np.nan, 2]),
+        ("a ;b\n1 ;1\n# a; note; of; many; fields\n\t\na ;b\n2\n", [1, 2]),
+        ('a,"b\n(V)"\n1,1\n2,"two\nlines"\n3,3', [1, 2, 3]),
+        ("# a b\n  1\t 1 \n   \n  2  2\n", [1, 2]),
+    ],
+    ids=lambda x: repr(x)[:30],
+)
+def test_cells_that_a_plain_parser_would_misread(text, expected, path):
+    path.write_text(text)
+    np.testing.assert_array_equal(nc.read(path, outputs="a", dt=1).y[0], expected)
+
+
+def test_a_long_file_takes_little_more_memory_than_in_pandas(path):
+    times = np.arange(100_000)
+    pd.DataFrame({"time": times, "heater": times % 7 / 3, "temp": times / 7}).to_csv(
+        path, index=False
+    )
+    peaks = []
+    for reader in (read, read, pd.read_csv):
+        tracemalloc.start()
+        assert len(reader(path)) == len(times)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 3 * (peaks[2] + path.stat().st_size)
 
 
 def test_resampling_leaves_a_hole_missing():

@@ -18,10 +18,11 @@ def named(channels: Channels | None, what: str, size: int | None = None) -> tupl
         channels = {channels: 1 if size is None else size}
     if isinstance(channels, Mapping):
         channels = [name for group, width in channels.items() for name in bus(group, width)]
+    names: Names = ()
     if hasattr(channels, "__index__") and not hasattr(channels, "__len__"):
-        found, names = int(channels), ()
+        found = int(channels)
     elif hasattr(channels, "__iter__") and all(isinstance(x, str) for x in channels):
-        names = tuple(map(str, channels))  # type: ignore[assignment]
+        names = tuple(map(str, channels))
         found = len(names)
     else:
         raise TypeError(f"{what} must be a count or a list of names, not {channels!r}")

@@ -2,19 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import positive
+from nncontrol.arrays import Array, positive
 from nncontrol.records import clock
 from nncontrol.records.cells import as_numbers, decimal_mark
 from nncontrol.records.channels import check_periods
-from nncontrol.records.formats import LARGEST_FILE, columns_in
+from nncontrol.records.formats import file_columns, frame_columns
 from nncontrol.records.record import Record
-from nncontrol.records.sheet import Columns, matches
+from nncontrol.records.sheet import Column, Columns, matches
 
-Column = str | int
 Selection = Column | Sequence[Column] | Mapping[str, Column] | None
 
 
@@ -50,19 +50,15 @@ def read(
     wanted = [column for side in (*sides, _selected(time)) for _, column in side]
     if not (channels := len(wanted) - (time is not None)):
         raise ValueError("name the columns to read, as in inputs=['pump'], outputs=['level']")
-    table = _columns(source, [column for column in wanted if isinstance(column, str)], sheet)
-    cells, names = [table.cells[_place(column, table)] for column in wanted], list(map(str, wanted))
+    table, names = _columns(source, wanted, sheet, decimal), list(map(str, wanted))
+    cells = [table.cells[_place(column, table)] for column in wanted]
     if len({len(column) for column in cells}) > 1 or len(cells[0]) < 2:
         lengths = {name: len(column) for name, column in zip(names, cells, strict=True)}
         raise ValueError(f"the columns need the same number of rows, and at least two: {lengths}")
-    rows, decimal = table.rows, decimal or decimal_mark(cells, names, table.rows)
+    rows, decimal = table.rows, decimal or table.decimal or decimal_mark(cells, names, table.rows)
     values = np.array([as_numbers(cells[i], names[i], rows, decimal) for i in range(channels)])
     u, y = np.split(values, [len(sides[0])])
-    if (bad := np.argwhere(np.vstack([~np.isfinite(u), np.isinf(y)]).T)).size:
-        row, channel = bad[0]
-        raise ValueError(
-            f"{names[channel]} is {cells[channel][row]!r} in row {rows[row]}; fill in a number there"
-        )
+    _check_gaps(u, y, names, rows)
     if time is not None:
         times = clock.seconds(cells[-1], names[-1], rows, decimal)
         clock.check_rising(times, names[-1], rows)
@@ -72,40 +68,40 @@ def read(
         else:
             stated, dt = dt, clock.interval(times, names[-1], rows)
             check_periods(dt, stated, (f"the column {time}", "dt="))
-    labels = [
-        [label for label, _ in side] if all(label for label, _ in side) else len(side)
-        for side in sides
-    ]
-    return Record(u, y, positive(dt, "dt"), inputs=labels[0], outputs=labels[1])
+    return Record(u, y, positive(dt, "dt"), inputs=_labels(sides[0]), outputs=_labels(sides[1]))
 
 
 def _selected(selection: Selection) -> list[tuple[str, Column]]:
     """Each channel's name, which is empty for a bare position, and its column."""
     if isinstance(selection, Mapping):
         return list(selection.items())
-    columns = (
-        [] if selection is None else [selection] if isinstance(selection, str | int) else selection
-    )
+    if selection is None:
+        return []
+    columns = [selection] if isinstance(selection, str | int) else selection
     return [(column if isinstance(column, str) else "", column) for column in columns]
 
 
-def _columns(source: Any, wanted: list[str], sheet: str | None) -> Columns:
+def _labels(side: list[tuple[str, Column]]) -> list[str] | int:
+    names = [name for name, _ in side]
+    return names if all(names) else len(names)
+
+
+def _columns(source: Any, wanted: list[Column], sheet: str | None, decimal: str | None) -> Columns:
     if hasattr(source, "columns"):
-        named_index = source.index.name is not None and source.index.name not in source.columns
-        series = [source.iloc[:, i] for i in range(source.shape[1])] + [source.index] * named_index
-        return Columns(
-            [str(x.name) for x in series], [x.to_numpy() for x in series], range(len(source))
-        )
+        return frame_columns(source)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f"read takes a path or a DataFrame, not {type(source).__name__}; see nc.Record"
         )
-    if os.path.getsize(source) > LARGEST_FILE:
-        raise ValueError(
-            f"{source} is larger than {LARGEST_FILE:,} bytes; export fewer rows or columns"
-        )
-    with open(source, "rb") as file:
-        return columns_in(file.read(), wanted, sheet)
+    return file_columns(Path(source), wanted, sheet, decimal)
+
+
+def _check_gaps(u: Array, y: Array, names: list[str], rows: Array) -> None:
+    """Only an output may be missing, and nothing may be infinite."""
+    if (bad := np.vstack([~np.isfinite(u), np.isinf(y)])).any():
+        row, channel = np.argwhere(bad.T)[0]
+        fault = "missing" if channel < len(u) and np.isnan(u[channel, row]) else "infinite"
+        raise ValueError(f"{names[channel]} is {fault} in row {rows[row]}; fill in a number there")
 
 
 def _place(column: Column, table: Columns) -> int:
@@ -120,11 +116,8 @@ def _place(column: Column, table: Columns) -> int:
             f"the columns {found} are all named {column!r}; give one's position instead"
         )
     if not found:
-        titles = [name for name in table.names if name]
-        offer = (
-            f"the columns are {titles}"
-            if titles
-            else "the file has no header, so give positions from 0"
-        )
+        offer = "the file has no header, so give positions from 0"
+        if titles := [name for name in table.names if name]:
+            offer = f"the columns are {titles}"
         raise ValueError(f"there is no column {column!r}; {offer}")
     return found[0]

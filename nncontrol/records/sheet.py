@@ -5,20 +5,36 @@ from collections.abc import Sequence
 from datetime import date, time
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from nncontrol.arrays import Array, Indices
+
 Row = Sequence[Any]
+Column = str | int
 # The header and the first sample have to be among this many rows.
 SEARCHED_ROWS = 300
+HEAD_ROWS = 2 * SEARCHED_ROWS
 _VALUE = re.compile(
     r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:/'eETZ+\- \N{NO-BREAK SPACE}]*([AP]M|%)?|nan|-?inf", re.I
 )
 
 
+class Layout(NamedTuple):
+    """The header's own cells, a name for every column, and the row of the first sample."""
+
+    header: Row
+    names: list[str]
+    start: int
+    by_name: bool
+
+
 class Columns(NamedTuple):
-    """Named columns of cells, and the file's own number for each of their rows."""
+    """Named columns of cells, the file's own number for each row, and the decimal mark if known."""
 
     names: list[str]
-    cells: list[Sequence[Any]]
-    rows: Sequence[int]
+    cells: list[Array]
+    rows: Indices
+    decimal: str | None = None
 
 
 def folded(name: Any) -> str:
@@ -49,10 +65,11 @@ def is_data(row: Row) -> bool:
     return 0 < len(kinds) <= 2 * sum(kinds)
 
 
-def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
+def find_header(rows: Sequence[Row], wanted: Sequence[Column]) -> tuple[int, int]:
     """The last of the rows that hold the most wanted names, and how many it holds."""
+    names = [column for column in wanted if isinstance(column, str)]
     counts = [
-        sum(bool(matches(name, list(map(str, row)))) for name in wanted)
+        sum(bool(matches(name, list(map(str, row)))) for name in names)
         for row in rows[:SEARCHED_ROWS]
     ]
     most = max(counts, default=0)
@@ -62,52 +79,39 @@ def find_header(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
     return first, most
 
 
-def columns_of(rows: Sequence[Row], wanted: Sequence[str]) -> Columns:
-    """The table below the header. Titles above it, units below it and empty rows are left out."""
-    header, found = find_header(rows, wanted)
-    below = range(header + 1 if found else 0, min(len(rows), SEARCHED_ROWS + 1))
-    usual = max(
-        (sum(not is_blank(x) for x in rows[i]) for i in below[-3:] if is_data(rows[i])), default=0
-    )
+def layout_of(rows: Sequence[Row], wanted: Sequence[Column]) -> Layout:
+    """From the first rows. Titles above the header and units below it are passed over."""
+    place, found = find_header(rows, wanted)
+    below = range(place + 1 if found else 0, min(len(rows), SEARCHED_ROWS + 1))
+    last_samples = [rows[i] for i in below[-3:] if is_data(rows[i])]
+    usual = max((sum(not is_blank(x) for x in row) for row in last_samples), default=0)
     # Without a header to go by, a preamble's "Interval, 2.0" is told from the data by its word.
     starts = (i for i in below if is_data(rows[i]) and (found or _is_numeric(rows[i], usual)))
     if (start := next(starts, None)) is None:
         raise ValueError(
             f"there is no row of numbers in the first {SEARCHED_ROWS}; export the table alone"
         )
-    if not found:
-        header = next((i for i in reversed(range(start)) if len(rows[i]) >= usual), -1)
-    numbers = [
-        i
-        for i in range(start, len(rows))
-        if _is_filled(rows[i]) and (header < 0 or rows[i] != rows[header])
-    ]
-    names = (
-        ["" if is_blank(x) else str(x).lstrip("#%").strip() for x in rows[header]]
-        if header >= 0
-        else []
-    )
-    width = max(len(names), *(len(rows[i]) for i in numbers[:SEARCHED_ROWS]))
-    if found and (
-        long := next((i for i in numbers if not all(map(is_blank, rows[i][len(names) :]))), None)
-    ):
-        raise ValueError(
-            f"row {long + 1} has more fields than the header; if commas are both its separator and "
-            "its decimal mark, save the file with semicolons"
-        )
-    body = [row if len(row := rows[i]) == width else [*row, *[""] * width][:width] for i in numbers]
-    return Columns(
-        [*names, *[""] * width][:width], list(zip(*body, strict=True)), [i + 1 for i in numbers]
-    )
+    wide_enough = (row for row in reversed(rows[:start]) if len(row) >= usual)
+    header = rows[place] if found else next(wide_enough, ())
+    names = ["" if is_blank(x) else str(x).lstrip("#%").strip() for x in header]
+    width = max(map(len, rows[start:]))
+    return Layout(header, names + [""] * (width - len(names)), start, bool(found))
 
 
 def _is_numeric(row: Row, usual: int) -> bool:
     return sum(is_data([cell]) for cell in row) >= max(usual - 1, (usual + 2) // 2)
 
 
-def _is_filled(row: Row) -> bool:
-    return (
-        bool(row)
-        and (not is_blank(row[0]) or not all(map(is_blank, row)))
-        and not str(row[0]).startswith("# ")
-    )
+def columns_of(body: Any, layout: Layout) -> Columns:
+    """From a DataFrame of the rows from the first sample on, less empty ones and repeats of the header."""
+    cells = [body.iloc[:, i].to_numpy() for i in range(len(layout.names))]
+    kept = body.notna().any(axis=1).to_numpy()
+    titles = {i: title for i, title in enumerate(layout.header) if not is_blank(title)}
+    if titles and all(cells[i].dtype == object for i in titles):
+        repeats = np.flatnonzero(kept)
+        for i, title in titles.items():
+            repeats = repeats[[str(cell).strip() == title for cell in cells[i][repeats]]]
+        kept = kept & ~np.isin(np.arange(len(kept)), repeats)
+    if not kept.all():
+        cells = [column[kept] for column in cells]
+    return Columns(layout.names, cells, np.flatnonzero(kept) + layout.start + 1)
