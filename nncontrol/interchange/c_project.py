@@ -77,9 +77,8 @@ def export_c(
         )
     x, signals = symbol(face.diagram.nstates), symbol(face.diagram.ninputs)
     following, results = face.diagram.step(x, signals)
-    body = CBody(
-        {"x": x, "in": signals}, {"next": following, "out": results}, precision == "single"
-    )
+    single = precision == "single"
+    body = CBody({"x": x, "in": signals}, {"next": following, "out": results}, single)
     size = 4 if body.single else 8
     files = [Path(folder) / (name + ending) for ending in (".h", ".c", "_test.c")]
     stack = body.work + x.size + signals.size + results.size
@@ -97,46 +96,36 @@ def export_c(
 
 def _interface(thing: Diagram | Controller) -> _Interface:
     if isinstance(thing, Controller):
-        if not thing.is_compiled:
-            raise ValueError(
-                "predictive control calls a solver at every step, so it cannot be exported; "
-                "use the default design"
-            )
-        model, run = thing.model, rehearse(thing)
-        moved, others = (
-            tuple(model.input_labels[i] for i in which)
-            for which in (thing.manipulated, thing.measured)
-        )
-        signals = {
-            "r": model.output_labels,
-            "y": model.output_labels,
-            "applied": moved,
-            "measured": others,
-        }
-        usual = np.tile(model.experience.inputs.mean(axis=0)[thing.measured], (len(run.t), 1))
-        applied = np.vstack([np.full(len(moved), np.nan), run.u.T[:-1]])
-        replayed = np.hstack([run.reference.T, run.y.T, applied, usual])
-        return _Interface(
-            thing.diagram, thing.state, signals, ("u", moved), replayed[: 5 * REPLAYED_STEPS], True
-        )
+        return _controller_interface(thing)
     if not isinstance(thing, Diagram):
         raise TypeError(
             f"export_c takes a diagram, a model or a controller, not {type(thing).__name__}"
         )
     if thing.is_continuous:
         raise ValueError(f"{thing.name!r} is continuous; export its .discretize(dt)")
-    shares = np.reshape(
-        [random_steps(REPLAYED_STEPS, (0, 1), seed=i) for i in range(thing.ninputs)],
-        (-1, REPLAYED_STEPS),
-    ).T
+    shares = [random_steps(REPLAYED_STEPS, (0, 1), seed=i) for i in range(thing.ninputs)]
     low, high = thing.experience.inputs if isinstance(thing, Model) else (0, 1)
+    replayed = low + (high - low) * np.reshape(shares, (-1, REPLAYED_STEPS)).T
+    signals, result = {"u": thing.input_labels}, ("y", thing.output_labels)
+    return _Interface(thing, thing.x0, signals, result, replayed, is_controller=False)
+
+
+def _controller_interface(controller: Controller) -> _Interface:
+    if not controller.is_compiled:
+        raise ValueError(
+            "predictive control calls a solver at every step, so it cannot be exported; "
+            "use the default design"
+        )
+    model, run = controller.model, rehearse(controller)
+    sensed = model.output_labels
+    moved = tuple(model.input_labels[i] for i in controller.manipulated)
+    measured = tuple(model.input_labels[i] for i in controller.measured)
+    signals = {"r": sensed, "y": sensed, "applied": moved, "measured": measured}
+    usual = np.tile(model.experience.inputs.mean(axis=0)[controller.measured], (len(run.t), 1))
+    applied = np.vstack([np.full(len(moved), np.nan), run.u.T[:-1]])
+    replayed = np.hstack([run.reference.T, run.y.T, applied, usual])[: 5 * REPLAYED_STEPS]
     return _Interface(
-        thing,
-        thing.x0,
-        {"u": thing.input_labels},
-        ("y", thing.output_labels),
-        low + (high - low) * shares,
-        False,
+        controller.diagram, controller.state, signals, ("u", moved), replayed, is_controller=True
     )
 
 
@@ -212,16 +201,10 @@ def _source(name: str, face: _Interface, body: CBody) -> str:
     ]
     start = 0
     for argument, names in face.signals.items():
-        value = (
-            f"{argument} ? {argument}[i] : NAN"
-            if argument in ("applied", "measured")
-            else f"{argument}[i]"
-        )
-        lines.append(
-            f"for (int i = 0; i < {len(names)}; i++) in[{start} + i] = {value};"
-            if names
-            else f"(void){argument};"
-        )
+        optional = argument in ("applied", "measured")
+        value = f"{argument} ? {argument}[i] : NAN" if optional else f"{argument}[i]"
+        copy = f"for (int i = 0; i < {len(names)}; i++) in[{start} + i] = {value};"
+        lines.append(copy if names else f"(void){argument};")
         start += len(names)
     lines += ["(void)x, (void)in, (void)next, (void)work;", "", *body.statements, ""]
     lines += [f"for (int i = 0; i < {n}; i++) state->x[i] = next[i];"] * (n > 0)
@@ -263,9 +246,8 @@ def _self_test(name: str, face: _Interface, body: CBody) -> str:
         expected = free_run(face.diagram, face.replayed, face.state).y[:, :outputs]
     steps = max(1, int(np.logical_and.accumulate((np.abs(expected) < 1e30).all(axis=1)).sum()))
     rows = np.hstack([face.replayed, expected])[:steps]
-    tolerance = (0.02 if body.single else 1e-6) * (
-        np.ptp(expected[:steps], axis=0) + 1e-3 * np.abs(expected[:steps]).max(axis=0)
-    ) + 1e-30
+    sizes = np.ptp(expected[:steps], axis=0) + 1e-3 * np.abs(expected[:steps]).max(axis=0)
+    tolerance = (0.02 if body.single else 1e-6) * sizes + 1e-30
     starts = np.cumsum([0, *map(len, face.signals.values())])
     return f"""/* Replays steps recorded in Python, and exits with 0 if {name}.c gives the same.
  *   cc -std=c99 {name}.c {name}_test.c -lm && ./a.out */

@@ -38,31 +38,14 @@ def to_control(thing: Block | Controller, name: str | None = None) -> Any:
     import control
 
     if isinstance(thing, Controller):
-        if not thing.is_compiled:
-            raise ValueError(
-                "predictive control calls a solver, so it is no nlsys; use nc.closed_loop"
-            )
-        diagram, model, origin, moves = (
-            thing.diagram,
-            thing.model,
-            thing.state.copy(),
-            len(thing.manipulated),
-        )
-        sensed, names = model.output_labels, np.array(model.input_labels)
-        inputs = (
-            *(f"{y}_ref" if "[" not in y else y.replace("[", "_ref[") for y in sensed),
-            *sensed,
-            *names[thing.measured],
-        )
-        outputs, unknown = tuple(names[thing.manipulated]), [2 * len(sensed)] * moves
+        diagram, origin = thing.diagram, thing.state.copy()
+        inputs, outputs = _controller_labels(thing)
+        # The applied inputs follow the set points and outputs, and are left unknown.
+        unknown = [2 * thing.model.noutputs] * len(outputs)
     else:
         diagram = as_diagram(thing)
-        inputs, outputs, origin, unknown = (
-            diagram.input_labels,
-            diagram.output_labels,
-            np.zeros(diagram.nstates),
-            [],
-        )
+        inputs, outputs = diagram.input_labels, diagram.output_labels
+        origin, unknown = np.zeros(diagram.nstates), []
 
     def step(x: Array, u: Array) -> Any:
         return free_run(diagram, np.insert(np.asarray(u, float), unknown, np.nan)[None], origin + x)
@@ -76,6 +59,15 @@ def to_control(thing: Block | Controller, name: str | None = None) -> Any:
         dt=_timebase(diagram),
         name=name,
     )
+
+
+def _controller_labels(controller: Controller) -> tuple[Names, Names]:
+    if not controller.is_compiled:
+        raise ValueError("predictive control calls a solver, so it is no nlsys; use nc.closed_loop")
+    sensed, names = controller.model.output_labels, np.array(controller.model.input_labels)
+    set_points = [y.replace("[", "_ref[") if "[" in y else f"{y}_ref" for y in sensed]
+    inputs = (*set_points, *sensed, *names[controller.measured])
+    return inputs, tuple(names[controller.manipulated])
 
 
 def linearize(
@@ -94,11 +86,8 @@ def linearize(
     diagram = as_diagram(model)
     if (u is None) == (y is None) or (x is not None and u is None):
         raise ValueError("give the operating point as u=, as y=, or as x= with u=")
-    if x is not None:
-        state, held = (
-            vector(x, diagram.nstates, "x"),
-            vector(u if u is not None else 0, diagram.ninputs, "u"),
-        )
+    if x is not None and u is not None:
+        state, held = vector(x, diagram.nstates, "x"), vector(u, diagram.ninputs, "u")
     else:
         state, held = _rest(diagram, u, y)
     matrices = (rows[0] for rows in local(diagram, state[None], held[None])[2:])
@@ -108,20 +97,15 @@ def linearize(
 
 def _rest(diagram: Diagram, u: ArrayLike | None, y: ArrayLike | None) -> tuple[Array, Array]:
     wanted = np.full(diagram.noutputs, np.nan) if y is None else vector(y, diagram.noutputs, "y")
-    usual = (
-        diagram.experience.inputs.mean(axis=0)
-        if isinstance(diagram, Model)
-        else np.zeros(diagram.ninputs)
-    )
-    held, start = usual if u is None else vector(u, diagram.ninputs, "u"), diagram.x0
+    held, start = vector(0 if u is None else u, diagram.ninputs, "u"), diagram.x0
     if isinstance(diagram, Model):
+        held = diagram.experience.inputs.mean(axis=0) if u is None else held
         start = diagram.filtered(np.tile(held, (200, 1)), np.tile(wanted, (200, 1))).final[0]
-    point = trim(diagram, wanted, start, held, *((-np.inf, np.inf) if u is None else (held, held)))
-    size = 1 + np.abs(point.x).max(initial=0)
-    if (
-        not point.drift < 1e-6 * size
-        or np.nansum(abs(point.y - wanted)) > 1e-3 * np.nansum(abs(wanted)) + 1e-4
-    ):
+    lower, upper = (-np.inf, np.inf) if u is None else (held, held)
+    point = trim(diagram, wanted, start, held, lower, upper)
+    rests = point.drift < 1e-6 * (1 + np.abs(point.x).max(initial=0))
+    misses = np.nansum(abs(point.y - wanted)) > 1e-3 * np.nansum(abs(wanted)) + 1e-4
+    if misses or not rests:
         raise ValueError(
             f"{diagram.name!r} has no rest point there (the nearest has y = {point.y}); give x= and u="
         )
