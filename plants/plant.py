@@ -45,12 +45,8 @@ class Plant:
         """The response to random steps. `noise` is relative to its spread."""
         random = np.random.default_rng(seed)
         seeds = random.integers(1 << 30, size=self.diagram.ninputs)
-        u = np.array(
-            [
-                nc.random_steps(samples, self.excitation or self.limits, hold=self.hold, seed=s)
-                for s in seeds
-            ]
-        )
+        span = self.excitation or self.limits
+        u = np.array([nc.random_steps(samples, span, hold=self.hold, seed=s) for s in seeds])
         y = self.diagram.simulate(nc.Record(u, dt=self.dt)).outputs
         y = y + noise * y.std(axis=1, keepdims=True) * random.normal(size=y.shape)
         names = self.diagram.inputs or None, self.diagram.outputs or None

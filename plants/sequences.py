@@ -4,12 +4,22 @@ import numpy as np
 
 import nncontrol as nc
 
+MOST_SAMPLES = 1_000_000
+
+
+def _check_length(samples: int) -> None:
+    if samples > MOST_SAMPLES:
+        raise ValueError(
+            f"this asks for {samples:,} samples, and the limit is {MOST_SAMPLES:,}; use fewer"
+        )
+
 
 def levels(samples: int = 3000, seed: int = 0) -> nc.Record:
     """The value k/10 lasts k samples, and then k is drawn anew. The task is to predict the next.
 
     Both signals are 5 (value - 0.5), so squared errors are 25 times those in the value's units.
     """
+    _check_length(samples)
     random, k, values = np.random.default_rng(seed), 5, list[float]()
     while len(values) <= samples:
         k = (k - 1 + int(random.integers(1, 9))) % 9 + 1
@@ -19,6 +29,7 @@ def levels(samples: int = 3000, seed: int = 0) -> nc.Record:
 
 def two_sines(samples: int = 3000, seed: int = 0) -> nc.Record:
     """A sine whose period switches between 10 and 20 samples. The task is to say which: +1 or -1."""
+    _check_length(samples)
     lengths = np.random.default_rng(seed).integers(40, 81, samples // 40 + 1)
     fast = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)[:samples]
     return nc.Record(np.sin(np.cumsum(2 * np.pi / np.where(fast, 10, 20))), np.where(fast, 1, -1))
@@ -38,6 +49,7 @@ def mackey_glass(samples: int, discard: int = 1000) -> np.ndarray:
 
     It is integrated by RK4 in steps of 0.05, with the delayed midpoint from a cubic Hermite spline.
     """
+    _check_length(samples + discard)
     h, delay = 0.05, 340
     x, slopes = [0.8], list[float]()
 

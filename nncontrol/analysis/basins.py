@@ -1,5 +1,6 @@
 """Which attractor each initial state leads to."""
 
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.analysis.equilibria import distinct
-from nncontrol.analysis.long_run import stepped
+from nncontrol.analysis.long_run import advanced, check_steps, stepped
 from nncontrol.arrays import Array, finite, positive
-from nncontrol.backends.native.loop import Loop, compiled
-from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.systems import Block
+from nncontrol.records.limits import check_size
+
+MOST_STARTS = 5_000_000
 
 
 class Basins(NamedTuple):
@@ -35,30 +37,21 @@ class Basins(NamedTuple):
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the starts over the first two states, coloured by attractor, and return the figure."""
+        from matplotlib.colors import to_rgba_array
+
         axes = axes or display.figure(figsize=(5, 5))[1][0]
-        starts, attractors = (
+        # A single state is drawn along a line.
+        starts, ends = (
             np.pad(x, [(0, 0), (0, 1)])[:, :2].T for x in (self.starts, self.attractors)
         )
-        axes.scatter(
-            *starts,
-            c=[f"C{i % 10}" if i >= 0 else "0.8" for i in self.labels],
-            s=14,
-            marker="s",
-            alpha=0.5,
-        )
-        axes.scatter(
-            *attractors, c=[f"C{i % 10}" for i in range(len(self.attractors))], s=90, edgecolors="k"
-        )
+        palette = to_rgba_array([f"C{i}" for i in range(10)] + ["0.6"])
+        colours = palette[np.where(self.labels < 0, -1, self.labels % 10)]
+        # Pale but opaque, so that neighbours may overlap and a grid fills its plane.
+        size = np.clip(60_000 / len(self.starts), 1, 60)
+        axes.scatter(*starts, c=0.5 + 0.5 * colours, s=size, marker="s", linewidths=0)
+        axes.scatter(*ends, c=palette[np.arange(ends.shape[1]) % 10], s=90, edgecolors="k")
         axes.set(xlabel="x[0]", ylabel="x[1]")
         return axes.figure
-
-
-@compiled
-def _loop(structure: Structure) -> Loop:
-    step = structure.step()
-    return Loop(
-        fixed={"weights": step.stored, "u": step.u}, carried={"x": (step.x, step.following)}
-    )
 
 
 def basins(
@@ -75,21 +68,21 @@ def basins(
     `dt` is the step for a continuous diagram.
     """
     diagram, held, step = stepped(block, u, dt)
+    if isinstance(starts, Sized):
+        check_size(len(starts), "starts", MOST_STARTS, "use a coarser grid, or a slice of it")
     rows = finite(starts, "starts")
     if rows.ndim != 2 or rows.shape[1] != diagram.nstates:
         raise ValueError(
             f"starts has shape {rows.shape}; give a row of {diagram.nstates} states for each"
         )
-
-    def after(x: Array, steps: float) -> Array:
-        spans = np.tile([0, max(1, round(steps))], (len(x), 1))
-        return _loop(diagram.structure)(spans, weights=diagram.weights.stored, u=held, x=x)["x"]
-
     steps = positive(duration, "duration") / step
-    end = after(earlier := after(rows, 0.9 * steps), 0.1 * steps)
+    check_steps(len(rows) * steps)
+    earlier = advanced(diagram, rows, held, max(1, round(0.9 * steps)))
+    end = advanced(diagram, earlier, held, max(1, round(0.1 * steps)))
     with np.errstate(all="ignore"):
         # One step tells a short cycle from rest, and many tell a slow creep from it.
-        resting = (np.maximum(abs(end - earlier), abs(after(end, 1) - end)) < tolerance).all(axis=1)
+        movement = np.maximum(abs(end - earlier), abs(advanced(diagram, end, held, 1) - end))
+    resting = (movement < tolerance).all(axis=1)
     firsts, groups = distinct(end[resting], 10 * tolerance)
     attractors, labels = end[resting][firsts], np.full(len(rows), -1)
     order = np.lexsort(attractors.round(3).T[::-1])

@@ -9,8 +9,10 @@ from nncontrol import display
 from nncontrol.analysis.local import local
 from nncontrol.arrays import Array, count, limit_pair, vector
 from nncontrol.diagrams.systems import Block, as_diagram
+from nncontrol.records.limits import check_size
 
 NEWTON_STEPS = 60
+MOST_SLOPES = 30_000_000
 
 
 class Equilibria(NamedTuple):
@@ -23,9 +25,8 @@ class Equilibria(NamedTuple):
 
     @property
     def stable(self) -> Any:
-        return (self.eigenvalues.real < 0 if self.continuous else abs(self.eigenvalues) < 1).all(
-            axis=1
-        )
+        growth = self.eigenvalues.real if self.continuous else abs(self.eigenvalues) - 1
+        return (growth < 0).all(axis=1)
 
     def __repr__(self) -> str:
         kinds = np.where(self.stable, "stable", "unstable")
@@ -52,19 +53,18 @@ def equilibria(
     diagram = as_diagram(block)
     n = count(diagram.nstates, "the number of states")
     low, high = limit_pair(box, n, "box")
-    x = np.random.default_rng(seed).uniform(low, high, (count(starts, "starts"), n))
+    slopes = count(starts, "starts") * n * n
+    check_size(slopes, "slopes (starts times states squared)", MOST_SLOPES, "use fewer starts")
+    x = np.random.default_rng(seed).uniform(low, high, (starts, n))
     x[0] = diagram.x0
-    held, kept = (
-        np.tile(vector(u, diagram.ninputs, "u"), (starts, 1)),
-        np.eye(n) * (not diagram.is_continuous),
-    )
+    held = np.tile(vector(u, diagram.ninputs, "u"), (starts, 1))
+    kept = np.eye(n) * (not diagram.is_continuous)
     with np.errstate(all="ignore"):
         for _ in range(NEWTON_STEPS):
             at = local(diagram, x, held)
             miss = at.following - x @ kept
-            step = (
-                np.linalg.pinv(np.nan_to_num(at.A - kept, posinf=0, neginf=0)) @ miss[..., None]
-            )[..., 0]
+            inverse = np.linalg.pinv(np.nan_to_num(at.A - kept, posinf=0, neginf=0))
+            step = (inverse @ miss[..., None])[..., 0]
             x = x - step / np.maximum(1, 4 * (abs(step) / (high - low)).max(axis=1, keepdims=True))
             if not (abs(step) > 1e-13 * (high - low)).any():
                 break
@@ -76,10 +76,13 @@ def equilibria(
 
 def distinct(rows: Array, tolerance: ArrayLike) -> tuple[list[int], np.ndarray]:
     """The first row of each group of near ones, and each row's group."""
-    firsts, groups = list[int](), np.full(len(rows), -1)
-    while (groups < 0).any():
-        firsts.append(int(np.argmin(groups)))
-        groups[(groups < 0) & (abs(rows - rows[firsts[-1]]) <= tolerance).all(axis=1)] = (
-            len(firsts) - 1
-        )
+    from scipy.spatial import KDTree
+
+    scaled = rows / tolerance
+    tree, firsts, groups = KDTree(scaled), list[int](), np.full(len(rows), -1)
+    for index in range(len(rows)):
+        if groups[index] < 0:
+            near = np.array(tree.query_ball_point(scaled[index], 1, p=np.inf))
+            groups[near[groups[near] < 0]] = len(firsts)
+            firsts.append(index)
     return firsts, groups

@@ -23,9 +23,7 @@ class Local(NamedTuple):
 @compiled
 def _loop(structure: Structure) -> Loop:
     step = structure.step()
-    slopes = [
-        rows for result in (step.following, step.y) for rows in jacobians(result, [step.x, step.u])
-    ]
+    slopes = [*jacobians(step.following, [step.x, step.u]), *jacobians(step.y, [step.x, step.u])]
     results = dict(zip(Local._fields, [step.following, step.y, *slopes], strict=True))
     return Loop(fixed={"weights": step.stored}, read={"x": step.x, "u": step.u}, written=results)
 
@@ -35,9 +33,5 @@ def local(diagram: Diagram, x: Array, u: Array) -> Local:
     n, inputs, m = diagram.nstates, diagram.ninputs, diagram.noutputs
     run = _loop(diagram.structure)([0, len(x)], weights=diagram.weights.stored, x=x, u=u)
     shapes = [(n,), (m,), (n, n), (n, inputs), (m, n), (m, inputs)]
-    return Local(
-        *(
-            run[name].reshape(len(x), *shape)
-            for name, shape in zip(Local._fields, shapes, strict=True)
-        )
-    )
+    fields = zip(Local._fields, shapes, strict=True)
+    return Local(*(run[name].reshape(len(x), *shape) for name, shape in fields))

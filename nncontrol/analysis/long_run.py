@@ -1,10 +1,18 @@
 """What the analyses of a diagram's long run share."""
 
+from typing import Any
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, count, positive, vector
+from nncontrol.backends.native.loop import LONGEST_CALL, Loop, compiled
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.systems import Block, as_diagram
+from nncontrol.records.limits import check_size
+
+MOST_STEPS = 10_000_000_000
 
 
 def stepped(block: Block, u: ArrayLike, dt: float | None) -> tuple[Diagram, Array, float]:
@@ -14,3 +22,27 @@ def stepped(block: Block, u: ArrayLike, dt: float | None) -> tuple[Diagram, Arra
     if diagram.is_continuous:
         diagram = diagram.discretize(positive(dt, "dt, the step for a continuous diagram,"), 1)
     return diagram, vector(u, diagram.ninputs, "u"), diagram.dt or 1.0
+
+
+def check_steps(steps: float) -> None:
+    check_size(steps, "steps", MOST_STEPS, "use a shorter duration, a longer dt or fewer starts")
+
+
+@compiled
+def _loop(structure: Structure) -> Loop:
+    step = structure.step()
+    fixed: dict[str, Any] = {"weights": step.stored, "u": step.u}
+    return Loop(fixed=fixed, carried={"x": (step.x, step.following)})
+
+
+def advanced(diagram: Diagram, starts: Array, u: Array, steps: int) -> Array:
+    """Where each row of `starts` is after these steps under a constant input."""
+    check_steps(len(starts) * steps)
+    loop, ends = _loop(diagram.structure), np.empty(starts.shape)
+    # A longer call would be broken up into one for each start.
+    batch = max(1, LONGEST_CALL // (steps * loop.operations))
+    for first in range(0, len(starts), batch):
+        x = starts[first : first + batch]
+        spans = np.tile([0, steps], (len(x), 1))
+        ends[first : first + batch] = loop(spans, weights=diagram.weights.stored, u=u, x=x)["x"]
+    return ends

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.analysis.long_run import stepped
+from nncontrol.analysis.long_run import check_steps, stepped
 from nncontrol.arrays import Array, count, positive, vector
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.simulation import DivergenceError
@@ -15,8 +15,10 @@ from nncontrol.diagrams.systems import Block
 from nncontrol.graph.dual import pushed_forward
 from nncontrol.graph.stacking import stacked
 from nncontrol.graph.symbols import elementwise, lift, symbol
+from nncontrol.records.limits import check_size
 
 REPORTS = 100
+MOST_EXPONENTS = 128
 
 
 class Lyapunov(NamedTuple):
@@ -42,11 +44,12 @@ def _loop(structure: Structure, number: int) -> Loop:
     step = structure.step()
     tangent, basis = symbol(step.x.size), symbol(number, step.x.size)
     rows, growth = list[Any](), list[Any]()
-    for row in stacked([pushed_forward(step.following, step.x, tangent)], {tangent: basis})[0]:
-        for earlier in rows:
-            row = row - (row @ earlier) * earlier
+    remaining = stacked([pushed_forward(step.following, step.x, tangent)], {tangent: basis})[0]
+    for _ in range(number):
+        row, remaining = remaining[0], remaining[1:]
         growth.append(np.sqrt(row @ row) + 1e-300)
         rows.append(row / growth[-1])
+        remaining = remaining - (remaining @ rows[-1])[:, None] * rows[-1]
     return Loop(
         fixed={"weights": step.stored, "u": step.u},
         carried={"x": (step.x, step.following), "basis": (basis, lift(rows))},
@@ -73,17 +76,16 @@ def lyapunov(
         dt: The step for a continuous diagram.
     """
     diagram, held, step = stepped(block, u, dt)
-    n, steps = diagram.nstates, max(1, round(positive(duration, "duration") / step / REPORTS))
-    loop = _loop(
-        diagram.structure, number := min(n, count(10 if number is None else number, "number"))
-    )
+    n, span = diagram.nstates, positive(duration, "duration")
+    discard = span / 3 if discard is None else discard
+    check_steps((span + discard) / step)
+    settling, steps = max(1, round(discard / step)), max(1, round(span / step / REPORTS))
+    number = min(n, count(10 if number is None else number, "number"))
+    check_size(number, "exponents", MOST_EXPONENTS, "ask for the largest few with number=")
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(n, number)))[0].T
     start = diagram.x0 if x0 is None else vector(x0, n, "x0")
-    settling = max(1, round((duration / 3 if discard is None else discard) / step))
-    run, growth = (
-        loop([0, settling], weights=diagram.weights.stored, u=held, x=start, basis=basis.ravel()),
-        [],
-    )
+    loop, growth = _loop(diagram.structure, number), []
+    run = loop([0, settling], weights=diagram.weights.stored, u=held, x=start, basis=basis.ravel())
     for _ in range(REPORTS):
         run = loop([0, steps], **run)
         growth.append(run["growth"][0])

@@ -82,9 +82,8 @@ def _pegged(structure: Structure) -> Loop:
 def unit_saturation(diagram: Diagram, record: Record) -> UnitSaturation:
     """How often each unit is beyond 95% of its range, in a free run on the record."""
     _, x, u = _run(diagram, record)
-    counts = _pegged(diagram.structure)([0, len(u)], weights=diagram.weights.stored, x=x, u=u)[
-        "pegged"
-    ][0]
+    run = _pegged(diagram.structure)([0, len(u)], weights=diagram.weights.stored, x=x, u=u)
+    counts = run["pegged"][0]
     if not counts.size:
         raise ValueError(f"{diagram.name!r} has no tanh or logistic units to saturate")
     return UnitSaturation(counts / len(u))

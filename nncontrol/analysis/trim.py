@@ -52,13 +52,11 @@ def trim(
         return np.nan_to_num(np.concatenate(misses), nan=1e30).clip(-1e30, 1e30)
 
     def slopes(point: Array) -> Array:
-        _, _, a, b, c, d = (
-            rows[0] for rows in local(diagram, *(part[None] for part in unpacked(point)))
-        )
+        state, inputs = unpacked(point)
+        _, _, a, b, c, d = (rows[0] for rows in local(diagram, state[None], inputs[None]))
         rest, output = np.hstack([a - held, b[:, free]]), np.hstack([c, d[:, free]])
-        return np.nan_to_num(
-            np.vstack([PRIORITY * rest, output[wanted], np.eye(len(point))[n:] / PRIORITY])
-        )
+        nearness = np.eye(len(point))[n:] / PRIORITY
+        return np.nan_to_num(np.vstack([PRIORITY * rest, output[wanted], nearness]))
 
     bounds = np.append(np.full(n, -np.inf), low[free]), np.append(np.full(n, np.inf), high[free])
     point = np.append(x, u[free])
@@ -68,6 +66,5 @@ def trim(
         ).x
     state, inputs = unpacked(point)
     at = local(diagram, state[None], inputs[None])
-    return OperatingPoint(
-        state, inputs, at.y[0], float(np.abs(at.following[0] - held @ state).max(initial=0))
-    )
+    drift = np.abs(at.following[0] - held @ state).max(initial=0)
+    return OperatingPoint(state, inputs, at.y[0], float(drift))

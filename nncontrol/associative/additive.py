@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, finite, positive, vector
+from nncontrol.analysis.long_run import advanced
+from nncontrol.arrays import Array, count, finite, positive, vector
 from nncontrol.associative.patterns import quadratic_energy, square
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
-from nncontrol.diagrams.simulation import DivergenceError, free_run
+from nncontrol.diagrams.simulation import DivergenceError
 
 
 def _connections(weights: ArrayLike, bias: ArrayLike) -> tuple[int, dict[str, Parameter]]:
@@ -43,11 +44,8 @@ class Additive(Diagram):
             )
 
         def equations(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
-            rate = (
-                u
-                - p.decay * x
-                + (p.W @ function(x) + p.b if activation_form else function(p.W @ x + p.b))
-            )
+            drive = p.W @ function(x) + p.b if activation_form else function(p.W @ x + p.b)
+            rate = u - p.decay * x + drive
             return rate if step is None else x + step * rate, x
 
         parameters["decay"] = Parameter(decay, lower=0)
@@ -117,16 +115,13 @@ class BrainStateInABox(Diagram):
             raise ValueError(
                 f"starts has shape {x.shape}; its last axis must have {self.nstates} units"
             )
-        rows = x.reshape(-1, self.nstates)
-        for steps in (most_steps, 1):
-            before, rows = (
-                rows,
-                free_run(
-                    self, np.empty((steps, 0)), rows, np.tile([0, steps], (len(rows), 1))
-                ).final,
-            )
+        before = advanced(
+            self, x.reshape(-1, self.nstates), np.empty(0), count(most_steps, "most_steps")
+        )
+        rows = advanced(self, before, np.empty(0), 1)
         if abs(rows - before).max() > 1e-6:
             raise DivergenceError(
                 f"a state is still moving after {most_steps} steps; allow more, or use symmetric weights"
             )
-        return rows.reshape(x.shape), (abs(rows.reshape(x.shape)) == 1).all(axis=-1)
+        ends = rows.reshape(x.shape)
+        return ends, (abs(ends) == 1).all(axis=-1)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import Array, count
 from nncontrol.associative.patterns import Code
 from nncontrol.blocks.equations import Discrete
+from nncontrol.blocks.initial_weights import check_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.engines.fixed_point import FixedPoint
@@ -30,9 +31,8 @@ class Heteroassociator(NamedTuple):
     def recall(self, key: ArrayLike) -> Array:
         """The answer to one key or to a stack. Unknown bits are NaN."""
         rows, single = self.keys.rows(key)
-        rest = ENGINE.settle(
-            self.network.structure, self.network.weights.stored, rows, self.network.x0
-        )
+        net = self.network
+        rest = ENGINE.settle(net.structure, net.weights.stored, rows, net.x0)
         found = self.answers.patterns(rest["y"])
         return found[0] if single else found
 
@@ -45,7 +45,9 @@ def associate(
     if len(u) != len(y):
         raise ValueError(f"there are {len(u)} keys but {len(y)} answers")
     random, inputs, outputs = np.random.default_rng(seed), u.shape[1], y.shape[1]
-    others = 1 - np.eye(n := outputs + count(hidden, "hidden", 0))
+    n = outputs + count(hidden, "hidden", 0)
+    check_weights(n * (n + inputs))
+    others = 1 - np.eye(n)
     parameters = {
         "W": Parameter(0.1 * others * random.normal(size=(n, n)), trainable=others, scale=1),
         "U": Parameter(min(0.5, inputs**-0.5) * random.normal(size=(n, inputs)), scale=1),

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import Array, count, finite
 from nncontrol.associative.k_nodes import RATES, KSet, Links
 from nncontrol.associative.patterns import Code
+from nncontrol.records.limits import check_size
 from nncontrol.records.record import Record
 
 MOST_CHANNELS = 100
@@ -29,7 +30,8 @@ class KI(KSet):
     """Two nodes that excite each other or, with a negative weight, inhibit. Rest is stable below 1."""
 
     def __init__(self, weight: float = 0.5, **options: Any) -> None:
-        (links := Links(2)).add("weight", abs(weight), [0, 1], [1, 0], np.sign(weight) or 1)
+        links = Links(2)
+        links.add("weight", abs(weight), [0, 1], [1, 0], np.sign(weight) or 1)
         super().__init__("KI", links, np.eye(2), [0, 1], **options)
 
 
@@ -38,9 +40,15 @@ class KII(KSet):
     loop's gain passes 5.578, as an input makes it do."""
 
     def __init__(self, inhibition: float = 1.0, excitation: float = 5.0, **options: Any) -> None:
-        (links := Links(2)).inhibit("inhibition", inhibition, 0, 1)
+        links = Links(2)
+        links.inhibit("inhibition", inhibition, 0, 1)
         links.add("excitation", excitation, 1, 0)
         super().__init__("KII", links, np.eye(2, 1), [0, 1], **options)
+
+
+def _checked(channels: int) -> int:
+    check_size(count(channels, "channels"), "channels", MOST_CHANNELS, "use smaller patterns")
+    return channels
 
 
 def _channels(links: Links, prefix: str, nodes: Array, gains: tuple[float, ...]) -> None:
@@ -61,10 +69,8 @@ class Bulb(KSet):
         """The Hebbian rule: channels that are on together in any pattern couple by `high`."""
         n = nodes.shape[1]
         self.code, rows = Code.of_any(patterns, Code((n,), 0, 1))
-        if rows.shape[1] != n or n > MOST_CHANNELS:
-            raise ValueError(
-                f"the patterns have {rows.shape[1]} bits for {n} channels, of at most {MOST_CHANNELS}"
-            )
+        if rows.shape[1] != n:
+            raise ValueError(f"the patterns have {rows.shape[1]} bits for {n} channels")
         others, together = (1 - np.eye(n)) / max(n - 1, 1), (rows.T > 0) @ (rows > 0)
         links.add("high", high, nodes[0], nodes[0], others * together)
         links.add("low", low, nodes[0], nodes[0], others * ~together)
@@ -73,15 +79,11 @@ class Bulb(KSet):
 
     def response(self, cue: ArrayLike, before: float, duration: float, height: float) -> Array:
         """The outputs while the cue's channels get this input, after a time without any."""
-        (rows, single), steps = (
-            self.code.rows(finite(cue, "the cue")),
-            round(duration / self.step_size),
-        )
+        rows, single = self.code.rows(finite(cue, "the cue"))
         if not single:
             raise ValueError("give one cue at a time")
-        u = height * np.outer(
-            rows[0] > 0, np.arange(steps + round(before / self.step_size))[::-1] < steps
-        )
+        waiting, steps = round(before / self.step_size), round(duration / self.step_size)
+        u = height * np.outer(rows[0] > 0, np.arange(waiting + steps) >= waiting)
         return self.simulate(Record(u, dt=self.step_size, inputs=len(u))).y[:, -steps:]
 
 
@@ -101,10 +103,8 @@ class KIINetwork(Bulb):
         low: float = 0.1,
         **options: Any,
     ) -> None:
-        links, nodes = (
-            Links(4 * count(channels, "channels")),
-            np.arange(4 * channels).reshape(4, -1),
-        )
+        links = Links(4 * _checked(channels))
+        nodes = np.arange(links.nodes).reshape(4, -1)
         _channels(links, "", nodes, (0.5, 1.3, 1.6, 1.1))
         self.couple(links, nodes, patterns, high, low)
         super().__init__("KII network", links, np.eye(4 * channels, channels), nodes[0], **options)
@@ -121,11 +121,8 @@ class KIINetwork(Bulb):
 
     def amplitudes(self, cue: ArrayLike) -> Array:
         """Each channel's standard deviation over the second half of a cue of 400 ms, from rest."""
-        return (
-            np.array_split(self.response(cue, 0, 0.4, 1), 2, axis=1)[1]
-            .std(axis=1)
-            .reshape(self.code.shape)
-        )
+        _, second_half = np.array_split(self.response(cue, 0, 0.4, 1), 2, axis=1)
+        return second_half.std(axis=1).reshape(self.code.shape)
 
     def recall(self, cue: ArrayLike, threshold: float = 0.2) -> Array:
         return np.where(self.amplitudes(cue) > threshold, self.code.on, self.code.off)
@@ -150,38 +147,27 @@ class KIII(Bulb):
         low: float | None = None,
         **options: Any,
     ) -> None:
-        n = count(channels, "channels")
+        n = _checked(channels)
         low = (1.4 if patterns is None else 0.2) if low is None else low
-        links, bulb, receptors = (
-            Links(5 * n + 13),
-            np.arange(4 * n).reshape(4, n),
-            4 * n + np.arange(n),
-        )
+        links = Links(5 * n + 13)
+        bulb, receptors = np.arange(4 * n).reshape(4, n), 4 * n + np.arange(n)
         nucleus, cortex, (deep,), delays = np.split(5 * n + np.arange(13), [4, 8, 9])
         _channels(links, "bulb_", bulb, (0.5, 1.4, 1.9, 1.2))
         _channels(links, "nucleus_", nucleus, (1.4, 1.6, 0.9, 1.5))
         _channels(links, "cortex_", cortex, (0.8, 1.9, 1.9, 1.4))
-        links.add(
-            "among_receptors",
-            0.9,
-            receptors,
-            receptors,
-            self.couple(links, bulb, patterns, high, low),
-        )
+        others = self.couple(links, bulb, patterns, high, low)
+        links.add("among_receptors", 0.9, receptors, receptors, others)
         links.add("receptors_to_bulb", 0.7, bulb[0], receptors)
         links.add("bulb_to_nucleus", 4.7, nucleus[0], bulb[0], 1 / n)
         links.add("bulb_to_cortex", 2.9, cortex[0], bulb[0], 1 / n)
         links.inhibit("cortex_to_deep", 1.9, deep, cortex[2])
         links.add("deep_to_cortex", 0.5, cortex[2], deep)
         links.add("into_delays", 1, delays, [nucleus[0], nucleus[0], cortex[0], deep])
-        for i, (gain, targets) in enumerate(
-            [(3.1, bulb[2]), (0.8, receptors), (1.2, nucleus[2]), (2.3, bulb[2])]
-        ):
+        feedback = [(3.1, bulb[2]), (0.8, receptors), (1.2, nucleus[2]), (2.3, bulb[2])]
+        for i, (gain, targets) in enumerate(feedback):
             links.add(f"delay{i + 1}", gain, targets, delays[i])
         fed = np.eye(links.nodes, n) + np.eye(links.nodes, n, -4 * n)
-        rates = {
-            node: (1 / slow, 1 / fast) for node, (slow, fast) in zip(delays, DELAYS, strict=True)
-        }
+        rates = dict(zip(delays, 1 / np.array(DELAYS), strict=True))
         super().__init__("KIII", links, fed, bulb[0], rates, **options)
         # The origin is an unstable equilibrium, which a run from exactly there would never leave.
         self.x0 = self.stirred().x0

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, count, vector
 from nncontrol.associative.hopfield import Hopfield
-from nncontrol.associative.patterns import square
+from nncontrol.associative.patterns import MOST_BITS, square
+from nncontrol.records.limits import check_size
 
 
 class Minimum(NamedTuple):
@@ -36,7 +37,9 @@ def minimize_quadratic(
     middle, half = (low + high) / 2, (high - low) / 2
     # With x = middle + half * y, the diagonal adds only a constant.
     net = Hopfield(half**2 * (np.diag(np.diag(q)) - q), -half * (middle * q.sum(axis=1) + c))
-    starts = np.random.default_rng(seed).choice([-1, 1], (count(restarts, "restarts"), len(q)))
+    bits = count(restarts, "restarts") * len(q)
+    check_size(bits, "bits in all starts", MOST_BITS, "use fewer restarts, with several seeds")
+    starts = np.random.default_rng(seed).choice([-1, 1], (restarts, len(q)))
     x = np.where(net.recall(starts, seed=seed, most_sweeps=10_000).state > 0, high, low)
     costs = np.sum(x * (x @ q / 2 + c), axis=1)
     return Minimum(x[costs.argmin()], float(costs.min()), costs)

@@ -9,8 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, finite, numbers
+from nncontrol.records.limits import check_size
 
-MOST_UNITS = 10_000
+MOST_UNITS = 5000
+MOST_BITS = 50_000_000
+
+
+def check_patterns(number: int, units: int) -> None:
+    check_size(units, "units", MOST_UNITS, "use smaller patterns, or a network for each part")
+    check_size(number * units, "bits in all patterns", MOST_BITS, "use fewer patterns")
 
 
 class Code(NamedTuple):
@@ -24,16 +31,13 @@ class Code(NamedTuple):
     def of(cls, patterns: ArrayLike) -> tuple[Code, Array]:
         """The code of patterns along the first axis, or of one flat pattern, and their rows."""
         stack = np.atleast_2d(finite(patterns, "patterns"))
+        check_patterns(len(stack), math.prod(stack.shape[1:]))
         values = np.unique(stack)
         if len(values) == 1 and abs(values[0]) == 1:
             values = np.array([-1.0, 1.0])
         if len(values) != 2:
             raise ValueError(
                 f"patterns must have two values, not {values[:5].tolist()}; threshold them first"
-            )
-        if stack[0].size > MOST_UNITS:
-            raise ValueError(
-                f"a pattern has {stack[0].size:,} bits, and the limit is {MOST_UNITS:,}"
             )
         code = cls(stack.shape[1:], *values.tolist())
         return code, code.rows(stack)[0].astype(float)
@@ -64,6 +68,8 @@ class Code(NamedTuple):
 
 
 def square(weights: ArrayLike, what: str = "weights") -> Array:
+    if isinstance(weights, np.ndarray) and weights.ndim == 2:
+        check_patterns(0, len(weights))
     matrix = finite(weights, what)
     if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
         raise ValueError(f"{what} must be a square matrix, not of shape {matrix.shape}")

@@ -38,29 +38,23 @@ class Recall:
             sweeps = display.plural(int(self.sweeps), "sweep")
             return f"Recall: {self.status} after {sweeps}, on a {self.kind} state{which}"
         names, counts = np.unique(np.append(self.status, self.kind), return_counts=True)
-        return f"Recall of {len(self.status):,} cues: " + ", ".join(
-            f"{n:,} {x}" for x, n in zip(names, counts, strict=True)
-        )
+        tally = ", ".join(f"{n:,} {name}" for name, n in zip(names, counts, strict=True))
+        return f"Recall of {len(self.status):,} cues: {tally}"
 
     def plot(self) -> Any:
         """Draw the first few cues, their results and their energies, and return the figure."""
-        lift = (lambda x: x[None]) if np.ndim(self.status) == 0 else (lambda x: x[:4])
-        cues, states = lift(self.cue), lift(self.state)
-        figure, axes = display.figure(
-            len(cues), 3, height=1.8, figsize=(7.5, 0.5 + 1.8 * len(cues))
-        )
+        shown = np.newaxis if np.ndim(self.status) == 0 else slice(4)
+        cues, states = self.cue[shown], self.state[shown]
+        low, high = states.min(), states.max()
+        figure, axes = display.figure(len(cues), 3, figsize=(7.5, 0.5 + 1.8 * len(cues)))
         for index, (before, after, trace) in enumerate(axes.reshape(-1, 3)):
             for axis, picture in ((before, cues[index]), (after, states[index])):
                 rows = picture.reshape(len(picture) if picture.ndim > 1 else 1, -1)
-                axis.imshow(
-                    np.where(rows == rows, rows, (states.min() + states.max()) / 2),
-                    cmap="gray_r",
-                    vmin=states.min(),
-                    vmax=states.max(),
-                )
+                unknown_as_grey = np.nan_to_num(rows, nan=(low + high) / 2)
+                axis.imshow(unknown_as_grey, cmap="gray_r", vmin=low, vmax=high)
                 axis.set(xticks=[], yticks=[])
             if self.energies is not None:
-                trace.plot(lift(self.energies)[index], "o-")
+                trace.plot(self.energies[shown][index], "o-")
                 trace.locator_params(axis="x", integer=True)
         for axis, title in zip(axes, ("cue", "recalled", "energy by sweep"), strict=False):
             axis.set_title(title)

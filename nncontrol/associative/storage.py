@@ -9,15 +9,17 @@ from numpy.typing import ArrayLike
 from nncontrol import display
 from nncontrol.arrays import Array, count
 from nncontrol.associative.hopfield import Hopfield
-from nncontrol.associative.patterns import Code
+from nncontrol.associative.patterns import MOST_BITS, Code, check_patterns
 from nncontrol.blocks.equations import Discrete
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.engines.fixed_point import FixedPoint
+from nncontrol.records.limits import check_size
 from nncontrol.records.record import Record
 from nncontrol.training.optimizers.descent import GradientDescent
 from nncontrol.training.train import train
 
 TRAINING_STEPS, TRAINING_FLIPS = 400, 0.1
+MOST_TRAINED_UNITS = 1000
 
 
 def _storkey(rows: Array, random: np.random.Generator) -> Array:
@@ -33,6 +35,9 @@ def _storkey(rows: Array, random: np.random.Generator) -> Array:
 def _trained(rows: Array, random: np.random.Generator) -> Array:
     """Fixed-point learning on noisy cues. The cue is a clamped input: as a mere start it has no gradient."""
     patterns, n = rows.shape
+    cure = "use the rule 'projection'"
+    check_size(n, "trained units", MOST_TRAINED_UNITS, cure)
+    check_size(TRAINING_STEPS * rows.size, "bits of noisy cues", MOST_BITS, cure)
     upper = Parameter(np.zeros((n, n)), trainable=np.triu(np.ones((n, n)), 1))
     net = Discrete(
         lambda y, cue, p: y + 0.5 * (np.tanh((p.U + p.U.T) @ y + 0.5 * cue) - y),
@@ -41,15 +46,10 @@ def _trained(rows: Array, random: np.random.Generator) -> Array:
         parameters={"U": upper},
     )
     clean = np.tile(rows, (TRAINING_STEPS, 1)).T
-    record = Record(
-        clean * np.where(random.random(clean.shape) < TRAINING_FLIPS, -1, 1),
-        clean,
-        inputs=n,
-        outputs=n,
-    )
-    learnt = train(
-        net, record, FixedPoint(1e-6), GradientDescent(0.01, window=patterns), iterations=1
-    ).model.weights["U"]
+    noisy = np.where(random.random(clean.shape) < TRAINING_FLIPS, -clean, clean)
+    record = Record(noisy, clean, inputs=n, outputs=n)
+    fit = train(net, record, FixedPoint(1e-6), GradientDescent(0.01, window=patterns), iterations=1)
+    learnt = fit.model.weights["U"]
     return learnt + learnt.T
 
 
@@ -87,16 +87,11 @@ class Capacity(NamedTuple):
     recalled: dict[str, Array]
 
     def __repr__(self) -> str:
-        rows = (
-            [
-                rule,
-                *(f"{a:.2f} / {b:.2f}" for a, b in zip(stable, self.recalled[rule], strict=True)),
-            ]
-            for rule, stable in self.stable.items()
-        )
-        return "Shares that are stable / recalled\n" + display.table(
-            [["patterns", *self.loads], *rows], "  "
-        )
+        rows: list[list[Any]] = [["patterns", *self.loads]]
+        for rule in self.stable:
+            pairs = zip(self.stable[rule], self.recalled[rule], strict=True)
+            rows.append([rule, *(f"{stable:.2f} / {recalled:.2f}" for stable, recalled in pairs)])
+        return "Shares that are stable / recalled\n" + display.table(rows, "  ")
 
     def plot(self) -> Any:
         """Draw the recalled shares, with the stable ones dashed, and return the figure."""
@@ -119,25 +114,18 @@ def capacity(
     seed: int = 0,
 ) -> Capacity:
     """Store each number of random patterns, and recall them with the share `flipped` of their bits wrong."""
-    random, wrong = (
-        np.random.default_rng(seed),
-        np.arange(count(units, "units")) < round(flipped * units),
-    )
+    check_patterns(max((count(load, "a load") for load in loads), default=0), count(units, "units"))
+    random, wrong = np.random.default_rng(seed), np.arange(units) < round(flipped * units)
 
     def shares(rule: str, load: int) -> list[float]:
-        patterns = random.choice([-1, 1], (count(load, "a load"), units))
+        patterns = random.choice([-1, 1], (load, units))
         cues = patterns * (1 - 2 * random.permuted(np.tile(wrong, (load, 1)), axis=1))
         net = store(patterns, rule)
-        return [
-            (net.recall(start).state == patterns).all(axis=1).mean() for start in (patterns, cues)
-        ]
+        ends = (net.recall(start).state for start in (patterns, cues))
+        return [(end == patterns).all(axis=1).mean() for end in ends]
 
-    means = {
-        rule: np.mean(
-            [[shares(rule, load) for load in loads] for _ in range(count(trials, "trials"))], axis=0
-        ).T
-        for rule in rules
-    }
-    return Capacity(
-        loads, {rule: x[0] for rule, x in means.items()}, {rule: x[1] for rule, x in means.items()}
-    )
+    found = Capacity(loads, {}, {})
+    for rule in rules:
+        runs = [[shares(rule, load) for load in loads] for _ in range(count(trials, "trials"))]
+        found.stable[rule], found.recalled[rule] = np.mean(runs, axis=0).T
+    return found

@@ -6,6 +6,13 @@ import numpy as np
 
 from nncontrol.arrays import count
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.records.limits import check_size
+
+MOST_STATES = 1_000_000
+
+
+def check_states(number: int) -> None:
+    check_size(number, "states", MOST_STATES, "sample less often, or use nc.Gamma with a small mu")
 
 
 def shift(line: Any, u: Any) -> tuple[Any, Any]:
@@ -19,12 +26,13 @@ class TapLine(Diagram):
 
     def __init__(self, taps: int, width: int = 1, *, first: int = 0, name: str = "taps") -> None:
         order = count(taps, "taps") + count(first, "first", 0) - 1
+        check_states(max(order, 1) * count(width, "width"))
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
             following, line = shift(x, u)
             return following, line[first * width :]
 
-        super().__init__(name, step, inputs=count(width, "width"), states=order * width)
+        super().__init__(name, step, inputs=width, states=order * width)
 
     def for_width(self, width: int) -> "TapLine":
         taps = self.noutputs // self.ninputs

@@ -13,11 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nncontrol.arrays import count
+from nncontrol.blocks.delays import MOST_STATES
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.diagrams.tracing import Values
 from nncontrol.graph.symbols import TraceError, lift
 from nncontrol.records.channels import Channels
+from nncontrol.records.limits import check_size
 
 Function = Callable[..., Any]
 Parameters = Mapping[str, Parameter | Diagram | ArrayLike]
@@ -73,19 +76,12 @@ class Discrete(Diagram):
             flat |= parameters_of(blocks[key], f"{key}.") if key in blocks else {key: value}
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
-            given = Values(
-                p | {key: partial(_call, block, key, p) for key, block in blocks.items()}
-            )
-            following, y = (
-                [lift(_apply(function, (x, u), given)) for _ in range(2)]
-                for function in (update, output or (lambda x, u: x))
-            )
-            if following[0] is not following[1] or y[0] is not y[1]:
-                raise TraceError(
-                    "they give different results each time; make noise an input, and memory a state"
-                )
-            return following[0], y[0]
+            calls = {key: partial(_call, block, key, p) for key, block in blocks.items()}
+            given = Values(p | calls)
+            following, y = (_traced(f, x, u, given) for f in (update, output or (lambda x, u: x)))
+            return following, y
 
+        check_size(count(states, "states", 0), "states", MOST_STATES, "use fewer")
         options: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "dt": dt, "x0": x0}
         super().__init__(name, step, states=states, parameters=flat, **options)
 
@@ -108,10 +104,20 @@ class Static(Discrete):
         super().__init__(lambda x, u: x, output, states=0, inputs=inputs, **options)
 
 
+def _traced(function: Function, x: Any, u: Any, p: Any) -> Any:
+    """Equal expressions are one symbol, so a second call shows up randomness or hidden memory."""
+    first, second = (lift(_apply(function, (x, u), p)) for _ in range(2))
+    if first is not second:
+        raise TraceError(
+            "they give different results each time; make noise an input, and memory a state"
+        )
+    return first
+
+
 def _apply(function: Function, signals: tuple[Any, ...], p: Any) -> Any:
-    listed = (
-        [] if isinstance(function, np.ufunc) else inspect.signature(function).parameters.values()
-    )
+    if isinstance(function, np.ufunc):
+        return function(*signals)
+    listed = inspect.signature(function).parameters.values()
     required = [x for x in listed if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD]
     return function(*signals, p) if len(required) > len(signals) else function(*signals)
 

@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, count, vector
+from nncontrol.blocks.delays import check_states
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
+from nncontrol.records.limits import check_size
 
 # A change of mu moves the poles of every stage at once, so it learns slower than a weight.
 PACE = 0.1
 SMALLEST_MU = 0.02
+HIGHEST_ORDER = 1000
 
 
 def _slow(value: Array, lower: ArrayLike, upper: ArrayLike, trainable: bool) -> Parameter:
@@ -40,7 +43,9 @@ class Memory(Diagram, ABC):
         **more: Any,
     ) -> None:
         rows = self.states_per_stage * count(order, "order", 0)
-        rates = vector(mu, count(width, "width"), "mu")
+        check_size(order, "stages", HIGHEST_ORDER, "get the depth from a smaller mu")
+        check_states(max(rows, 1) * count(width, "width"))
+        rates = vector(mu, width, "mu")
         if not ((rates > 0) & (rates < 2)).all():
             raise ValueError(f"mu must be between 0 and 2 for the memory to be stable, not {rates}")
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import count, finite
+from nncontrol.arrays import count
+from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.parameters import Parameter
 from nncontrol.records.channels import Channels, named
+from nncontrol.records.limits import check_size
 
-Seed = int | np.random.Generator
+MOST_LAYERS = 1000
 
 
 def logistic(v: Any) -> Any:
@@ -31,21 +32,6 @@ def activation_named(name: str) -> Callable[[Any], Any]:
     if name not in ACTIVATIONS:
         raise ValueError(f"there is no activation {name!r}; choose from {list(ACTIVATIONS)}")
     return ACTIVATIONS[name]
-
-
-def random_weights(
-    random: np.random.Generator,
-    shape: tuple[int, ...],
-    fan_in: int,
-    gain: float = 1,
-    mask: ArrayLike = True,
-) -> Parameter:
-    """Weights uniform within gain / sqrt(fan_in). Those outside the mask are zero, and stay so."""
-    kept = finite(mask, "a mask") != 0
-    if kept.ndim and kept.shape != shape:
-        raise ValueError(f"a mask has shape {kept.shape} but its weights have {shape}")
-    values = gain * random.uniform(-1, 1, shape) / np.sqrt(max(fan_in, 1))
-    return Parameter(np.where(kept, values, 0), trainable=kept, scale=1)
 
 
 class MLP(Diagram):
@@ -78,19 +64,18 @@ class MLP(Diagram):
         name: str = "mlp",
     ) -> None:
         widths = [count(width, "a hidden layer's width") for width in np.atleast_1d(hidden)]
-        ends = [
-            count(named(n, what)[0], what) for n, what in ((inputs, "inputs"), (outputs, "outputs"))
-        ]
-        functions = [activation_named(activation)] * len(widths) + [
-            activation_named(output_activation)
-        ]
+        check_size(len(widths), "hidden layers", MOST_LAYERS, "give one width for each layer")
+        ninputs = count(named(inputs, "inputs")[0], "inputs")
+        noutputs = count(named(outputs, "outputs")[0], "outputs")
+        layers = list(pairwise([ninputs, *widths, noutputs]))
+        check_weights(sum(fan_in * units for fan_in, units in layers))
+        functions = [activation_named(activation)] * len(widths)
+        functions.append(activation_named(output_activation))
         random, parameters = np.random.default_rng(seed), {}
-        for layer, (fan_in, units) in enumerate(pairwise([ends[0], *widths, ends[1]]), 1):
-            last, key = layer == len(functions), f"W{layer}"
-            gain = output_gain if last else 1
-            parameters[key] = random_weights(
-                random, (units, fan_in), fan_in, gain, masks.get(key, True)
-            )
+        for layer, (fan_in, units) in enumerate(layers, 1):
+            last, key = layer == len(layers), f"W{layer}"
+            gain, mask = output_gain if last else 1, masks.get(key, True)
+            parameters[key] = random_weights(random, (units, fan_in), fan_in, gain, mask)
             if bias:
                 parameters[f"b{layer}"] = random_weights(random, (units,), fan_in, 0 if last else 1)
         if unknown := [key for key in masks if key not in parameters or key.startswith("b")]:

@@ -28,12 +28,11 @@ class Surrogate(Diagram):
             )
 
         def step(x: Any, u: Any, p: Any) -> Any:
-            return tuple(
-                map(surrogate, *(run_inside(block, key, p, x, u) for key, block in blocks.items()))
-            )
+            true, learnt = (run_inside(block, key, p, x, u) for key, block in blocks.items())
+            return tuple(map(surrogate, true, learnt))
 
-        parameters = {
-            k: v for key, block in blocks.items() for k, v in parameters_of(block, key).items()
-        }
+        parameters: dict[str, Any] = {}
+        for key, block in blocks.items():
+            parameters |= parameters_of(block, key)
         options: dict[str, Any] = {"inputs": plant.ninputs, "states": plant.nstates, "dt": plant.dt}
         super().__init__(name, step, parameters=parameters, x0=plant.x0, **options)

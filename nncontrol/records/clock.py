@@ -9,6 +9,8 @@ import numpy as np
 
 from nncontrol.arrays import Array, Indices
 from nncontrol.records.cells import as_numbers
+from nncontrol.records.excitation import MOST_SAMPLES
+from nncontrol.records.limits import check_size
 
 DAY = 86_400
 # A stamp may be off its place by this share of the interval.
@@ -131,8 +133,8 @@ def interval(times: Array, name: str, rows: Indices) -> float:
 
 def resampled(times: Array, u: Array, y: Array, dt: float) -> tuple[Array, Array]:
     """On an even grid: inputs are held, and outputs interpolated, or missing across a hole."""
-    if (samples := int((times[-1] - times[0]) / dt + 1e-6) + 1) > 100 * len(times):
-        raise ValueError(f"resampling to {dt:g} would give {samples:,} samples; give a longer dt=")
+    samples = int((times[-1] - times[0]) / dt + 1e-6) + 1
+    check_size(samples, "samples", min(100 * len(times), MOST_SAMPLES), "resample to a longer dt=")
     grid, usual = times[0] + dt * np.arange(samples), np.median(np.diff(times))
     before = times.searchsorted(grid + JITTER * min(dt, usual)) - 1
     gaps, since = np.append(np.diff(times), 0)[before], grid - times[before]

@@ -7,18 +7,20 @@ signals made with different seeds.
 import numpy as np
 
 from nncontrol.arrays import Array, count, finite, positive
+from nncontrol.records.limits import check_size
 
 Range = tuple[float, float]
+MOST_SAMPLES = 50_000_000
 
 
 def prbs(samples: int, limits: Range = (-1, 1), *, hold: int = 1, seed: int = 0) -> Array:
     """A maximum-length binary sequence, each bit held for `hold` samples. Best for linear plants."""
+    bits = -(-_length(samples) // count(hold, "hold"))
     from scipy.signal import max_len_seq
 
-    bits = -(-count(samples, "samples") // count(hold, "hold"))
     sequence, _ = max_len_seq(max(2, bits.bit_length()))
     shifted = np.roll(sequence, np.random.default_rng(seed).integers(len(sequence)))
-    return _between(np.repeat(shifted, hold)[:samples], limits)
+    return _between(np.repeat(shifted[:bits], min(hold, samples))[:samples], limits)
 
 
 def random_steps(
@@ -29,7 +31,7 @@ def random_steps(
     The usual choice for a nonlinear plant: make the longest hold about its settling time.
     """
     shortest, longest = hold if isinstance(hold, tuple | list) else (hold, hold)
-    steps = -(-count(samples, "samples") // count(shortest, "hold"))
+    steps = -(-_length(samples) // count(shortest, "hold"))
     random = np.random.default_rng(seed)
     holds = random.integers(shortest, count(longest, "the longest hold", shortest) + 1, steps)
     levels = random.uniform(size=steps)
@@ -41,7 +43,7 @@ def multisine(
 ) -> Array:
     """One period of equal sines with random phases, at every frequency of the record in `band`."""
     low, high = _band(band, dt)
-    frequencies = np.fft.rfftfreq(count(samples, "samples"))
+    frequencies = np.fft.rfftfreq(_length(samples))
     excited = (frequencies >= low) & (frequencies <= high) & (frequencies > 0)
     if not excited.any():
         raise ValueError(f"no sine in {band} fits in {samples} samples; lengthen the signal")
@@ -52,7 +54,7 @@ def multisine(
 def chirp(samples: int, limits: Range = (-1, 1), *, band: Range, dt: float = 1.0) -> Array:
     """A sine whose frequency sweeps `band`: by equal ratios, or by equal steps from zero."""
     low, high = _band(band, dt)
-    sweep = (np.geomspace if low else np.linspace)(low, high, count(samples, "samples"))
+    sweep = (np.geomspace if low else np.linspace)(low, high, _length(samples))
     return _between(0.5 + 0.5 * np.sin(2 * np.pi * (np.cumsum(sweep) - low)), limits)
 
 
@@ -61,10 +63,16 @@ def filtered_noise(
 ) -> Array:
     """Gaussian noise, shaped to `band` with the gain of fourth-order Butterworth filters."""
     low, high = _band(band, dt)
-    noise = np.random.default_rng(seed).normal(size=count(samples, "samples", 2))
+    noise = np.random.default_rng(seed).normal(size=_length(samples, 2))
     frequencies = np.maximum(np.fft.rfftfreq(samples), 1e-12)
     gain = ((1 + (frequencies / high) ** 8) * (1 + (low / frequencies) ** 8)) ** -0.5
     return _stretched(np.fft.irfft(gain * np.fft.rfft(noise), samples), limits)
+
+
+def _length(samples: int, least: int = 1) -> int:
+    whole = count(samples, "samples", least)
+    check_size(whole, "samples", MOST_SAMPLES, "plan several shorter experiments")
+    return whole
 
 
 def _band(band: Range, dt: float) -> Range:

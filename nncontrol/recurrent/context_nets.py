@@ -3,11 +3,12 @@
 import numpy as np
 
 from nncontrol.blocks.delays import Delay
-from nncontrol.blocks.layer import Layer
+from nncontrol.blocks.initial_weights import Seed
 from nncontrol.blocks.memories import Context
-from nncontrol.blocks.mlp import MLP, Seed
+from nncontrol.blocks.mlp import MLP
 from nncontrol.diagrams.connections import connect
 from nncontrol.records.channels import bus
+from nncontrol.recurrent.layer import Layer
 from nncontrol.recurrent.network import Network
 
 
@@ -33,10 +34,9 @@ class Elman(Network):
         seed: Seed = 0,
     ) -> None:
         random, width = np.random.default_rng(seed), {"h": hidden, "y": outputs}[self.remembered]
+        layer = Layer(inputs + width, hidden, slope, random)
         blocks = [
-            Layer(inputs + width, hidden, slope, random).named(
-                inputs={"u": inputs, "c": width}, outputs="h"
-            ),
+            layer.named(inputs={"u": inputs, "c": width}, outputs="h"),
             MLP({"h": hidden}, {"y": outputs}, [], seed=random, name="readout"),
             Delay(1, width).named(inputs=self.remembered, outputs="last"),
             Context(mu, width, trainable=train_mu).named(inputs="last", outputs="c"),

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import count
-from nncontrol.blocks.mlp import Seed, random_weights
+from nncontrol.blocks.initial_weights import Seed, random_weights
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.records.limits import check_size
 from nncontrol.recurrent.network import Network, read_out
+
+MOST_ORDERED_UNITS = 200
 
 
 class FullyRecurrent(Network):
@@ -31,6 +34,8 @@ class FullyRecurrent(Network):
         seed: Seed = 0,
     ) -> None:
         random, fan_in = np.random.default_rng(seed), inputs + count(units, "units")
+        if ordered:
+            check_size(units, "ordered units", MOST_ORDERED_UNITS, "use ordered=False")
         parameters = {
             "W": random_weights(random, (units, units), fan_in, mask=mask),
             "A": random_weights(random, (units, inputs), fan_in),

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import count
-from nncontrol.blocks.mlp import Seed, logistic, random_weights
+from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
+from nncontrol.blocks.mlp import logistic
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.recurrent.network import Network, read_out
 
@@ -13,21 +14,18 @@ from nncontrol.recurrent.network import Network, read_out
 class GRU(Network):
     """A gated recurrent unit (Cho et al.), followed by a linear read-out unless `outputs` is None."""
 
-    gates, states_per_unit, biases = 3, 1, ("b", "c")
+    gates, states_per_unit = 3, 1
+    biases: tuple[str, ...] = ("b", "c")
 
     def __init__(
         self, inputs: int, outputs: int | None, units: int = 10, *, seed: Seed = 0
     ) -> None:
         random, rows = np.random.default_rng(seed), self.gates * count(units, "units")
+        check_weights(rows * (inputs + units))
         shapes = {"A": (rows, inputs), "W": (rows, units)} | dict.fromkeys(self.biases, (rows,))
         parameters = {key: random_weights(random, shape, units) for key, shape in shapes.items()}
-        cell = Diagram(
-            "cell",
-            self.cell,
-            inputs=inputs,
-            states=self.states_per_unit * units,
-            parameters=parameters,
-        )
+        states = self.states_per_unit * units
+        cell = Diagram("cell", self.cell, inputs=inputs, states=states, parameters=parameters)
         super().__init__(type(self).__name__, read_out(cell, outputs, random))
 
     @staticmethod
@@ -41,7 +39,8 @@ class GRU(Network):
 class LSTM(GRU):
     """Long short-term memory (Hochreiter and Schmidhuber), with the arguments of `GRU`."""
 
-    gates, states_per_unit, biases = 4, 2, ("b",)  # type: ignore[assignment]
+    gates, states_per_unit = 4, 2
+    biases = ("b",)
 
     @staticmethod
     def cell(x: Any, u: Any, p: Any) -> tuple[Any, Any]:

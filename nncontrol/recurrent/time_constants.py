@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import count, positive, vector
-from nncontrol.blocks.mlp import Seed, random_weights
+from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.recurrent.network import Network, read_out
@@ -34,13 +34,10 @@ class TimeConstantNet(Network):
         adaptive: bool = True,
         seed: Seed = 0,
     ) -> None:
-        random, start = (
-            np.random.default_rng(seed),
-            vector(time_constants, count(units, "units"), "time_constants"),
-        )
-        floor = positive(
-            start.min() if shortest is None else shortest, "the shortest time constant"
-        )
+        check_weights(count(units, "units") * (inputs + units))
+        random, start = np.random.default_rng(seed), vector(time_constants, units, "time_constants")
+        floor = start.min() if shortest is None else shortest
+        floor = positive(floor, "the shortest time constant")
         if start.min() < floor:
             raise ValueError(
                 f"time_constants must be at least shortest, {floor:g}, not {start.min():g}"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from nncontrol.blocks.delays import TapLine
-from nncontrol.blocks.layer import Layer
+from nncontrol.blocks.initial_weights import Seed
 from nncontrol.blocks.memories import Memory
-from nncontrol.blocks.mlp import Seed
 from nncontrol.diagrams.connections import series
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.recurrent.layer import Layer
 from nncontrol.recurrent.network import Network, read_out
 
 
@@ -33,9 +33,8 @@ class TLFN(Network):
         output_activation: str = "linear",
         seed: Seed = 0,
     ) -> None:
-        if not isinstance(memory, Memory | TapLine) or not isinstance(
-            hidden_memory, Memory | TapLine | None
-        ):
+        kinds = Memory | TapLine
+        if not (isinstance(memory, kinds) and isinstance(hidden_memory, kinds | None)):
             raise TypeError("a memory is one such as nc.Gamma(4), nc.Laguerre(4) or nc.TapLine(5)")
         random = np.random.default_rng(seed)
         blocks: list[Diagram] = [memory.for_width(inputs).named("memory")]
@@ -43,6 +42,5 @@ class TLFN(Network):
             blocks.append(Layer(blocks[-1].noutputs, units, seed=random))
             if hidden_memory is not None:
                 blocks.append(hidden_memory.for_width(units).named("hidden_memory"))
-        super().__init__(
-            "TLFN", read_out(series(*blocks), outputs, random, output_activation=output_activation)
-        )
+        wired = read_out(series(*blocks), outputs, random, output_activation=output_activation)
+        super().__init__("TLFN", wired)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import count, positive
-from nncontrol.blocks.mlp import Seed, random_weights
+from nncontrol.blocks.initial_weights import Seed, random_weights
 from nncontrol.diagrams.diagram import Diagram
 
 
