@@ -12,9 +12,8 @@ grid, rows = np.linspace(0.02, 1, 99), []
 for seed in SEEDS:
     u, noise = np.random.default_rng(seed).normal(size=(2, 2000))
     d = plant(u) + 0.01 * noise
-    curve = (
-        np.array([np.linalg.lstsq(nc.Gamma(4, mu)(u).T, d)[1][0] for mu in grid]) / d.var() / 2000
-    )
+    squares = np.array([np.linalg.lstsq(nc.Gamma(4, mu)(u).T, d)[1][0] for mu in grid])
+    curve = squares / len(d) / d.var()
     start = nc.series(nc.Gamma(4, mu=1), nc.MLP(5, 1, [], bias=False, output_gain=0))
     model = nc.train(start, nc.Record(u, d), optimizer=nc.Adam(0.05), iterations=1000).model
     mu, mse = model.weights["gamma.mu"][0], np.mean((model(u) - d) ** 2) / d.var()
@@ -24,8 +23,9 @@ for seed in SEEDS:
         f"trained: {mse:.3f} at {mu:.2f}"
     )
 
-plt.semilogy(grid, curve, label="least squares")
-plt.plot(mu, mse, "o", label="trained from mu = 1")
-plt.gca().set(xlabel="mu", ylabel="MSE / variance")
-plt.legend()
+_, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
+axes.semilogy(grid, curve, label="least squares")
+axes.plot(mu, mse, "o", label="trained from mu = 1")
+axes.set(xlabel="mu", ylabel="MSE / variance")
+axes.legend()
 plt.show()

@@ -13,9 +13,8 @@ k = np.arange(240)
 
 
 def task(period):
-    return nc.Record(
-        np.sin(2 * np.pi * k / period), np.where(k < 160, np.nan, np.sin(4 * np.pi * k / period))
-    )
+    phase = 2 * np.pi * k / period
+    return nc.Record(np.sin(phase), np.where(k < 160, np.nan, np.sin(2 * phase)))
 
 
 def error(model, period):
@@ -23,13 +22,11 @@ def error(model, period):
 
 
 periods, rows = np.arange(20, 61, 2), {}
-for taps in (5, 3):
-    starts = (
-        nc.TLFN(1, 1, nc.Gamma(taps - 1, mu=1), 2, seed=seed) for seed in range(max(10, len(SEEDS)))
-    )
-    models = [
-        nc.train(net, task(40), optimizer=nc.Adam(0.02), iterations=3000).model for net in starts
-    ]
+seeds, adam = range(max(10, len(SEEDS))), nc.Adam(0.02)
+_, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
+for taps, style in ((5, "o-"), (3, "x--")):
+    nets = [nc.TLFN(1, 1, nc.Gamma(taps - 1, mu=1), 2, seed=seed) for seed in seeds]
+    models = [nc.train(net, task(40), optimizer=adam, iterations=3000).model for net in nets]
     solved = sum(error(model, 40) < 0.005 for model in models)
     mu = np.median([model.weights["memory.mu"] for model in models])
     curve = {period: np.median([error(model, period) for model in models]) for period in periods}
@@ -38,7 +35,7 @@ for taps in (5, 3):
     print(
         f"  MSE / variance at periods 36, 44 and 20: {curve[36]:.3f}, {curve[44]:.3f}, {curve[20]:.2f}"
     )
-    plt.semilogy(periods, list(curve.values()), label=f"{taps} taps")
-plt.gca().set(xlabel="period of the input (trained at 40)", ylabel="MSE / variance")
-plt.legend()
+    axes.semilogy(periods, list(curve.values()), style, label=f"{taps} taps")
+axes.set(xlabel="period of the input (trained at 40)", ylabel="MSE / variance")
+axes.legend()
 plt.show()

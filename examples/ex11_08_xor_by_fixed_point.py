@@ -15,7 +15,8 @@ for seed in SEEDS:
     rows.append((np.mean((runs[:, -1] - patterns.y) ** 2), abs(runs[:, -1] - runs[:, -2]).max()))
     print("MSE {:.1e}, last step of the relaxation {:.1e}".format(*rows[-1]))
 
-plt.plot(runs[:, :20].T, label=[f"input {u}" for u in patterns.u.T])
-plt.gca().set(xlabel="step of the relaxation", ylabel="output")
-plt.legend()
+_, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
+axes.plot(runs[:, :11].T, ".-", label=[f"input ({a:+g}, {b:+g})" for a, b in patterns.u.T])
+axes.set(xlabel="step of the relaxation", ylabel="output")
+axes.legend()
 plt.show()

@@ -30,28 +30,25 @@ print(f"identifier: held-out one-step RMS {one_step:.4f}")
 
 r = np.sin(2 * np.pi * np.arange(500) / 25)
 task = nc.Record([r, 0 * r], r)[:100]
-_, axes = plt.subplots(2, sharex=True, figsize=(9, 5), layout="constrained")
+figure, axes = plt.subplots(2, sharex=True, figsize=(9, 5), layout="constrained")
+steps = {"plant": nc.Surrogate(plant, identifier), "identifier": identifier.frozen()}
 scores = {}
 print("controller reads  forward pass  nominal  offset 0.05")
 for reads in (["r", "y", "y1"], ["r", "r1", "r2"]):
-    for forward, step in (
-        ("plant", nc.Surrogate(plant, identifier)),
-        ("identifier", identifier.frozen()),
-    ):
+    for forward, step in steps.items():
         untrained = loop(step, nc.MLP(3, 1, [10], output_gain=0.1), reads)
         controller = nc.train(untrained, task, iterations=100).model.blocks["controller"]
         runs = [loop(plant, controller, reads)([r, offset + 0 * r])[0] for offset in (0, 0.05)]
-        nominal, upset = scores[reads[1], forward] = [
-            np.sqrt(np.mean((run - r)[100:] ** 2)) for run in runs
-        ]
+        nominal, upset = (np.sqrt(np.mean((run - r)[100:] ** 2)) for run in runs)
+        scores[reads[1], forward] = nominal, upset
         print(f"{', '.join(reads):18}{forward:14}{nominal:<9.4f}{upset:.4f}")
         if forward == "plant":
             for axis, run in zip(axes, runs, strict=True):
-                axis.plot(run[:150], label="reads " + ", ".join(reads))
+                axis.plot(run[:150], label="with feedback" if "y" in reads else "feedforward only")
 
 for axis, title in zip(axes, ("nominal", "with 0.05 added to the input"), strict=True):
     axis.plot(r[:150], "k--", linewidth=1, label="reference")
     axis.set(title=title, ylabel="y")
-axes[1].legend(loc="lower right", ncols=3)
+figure.legend(handles=axes[1].lines, loc="outside upper right", ncols=3, frameon=False)
 axes[1].set_xlabel("sample")
 plt.show()

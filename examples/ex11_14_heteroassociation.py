@@ -14,11 +14,11 @@ asymmetry = np.linalg.norm(w - w.T) / np.linalg.norm(w)
 print(f"prices {PRICES}\nanswers {answers.astype(int)}\n|W - W'| / |W| = {asymmetry:.2f}")
 
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-left.plot(
-    memory.network(np.outer(2 * zones[3] - 1, np.ones(40))).T, label=[f"bit {i}" for i in range(4)]
-)
-left.set(title="zone 3 relaxes to its price, 9", xlabel="step")
+run = memory.network(np.outer(2 * zones[3] - 1, np.ones(40)))
+left.plot(run.T, label=[f"bit {i}" for i in range(4)])
+left.set(title="zone 3 relaxes to its price, 9", xlabel="step", ylabel="output")
 left.legend()
-right.imshow(w, cmap="RdBu_r", vmin=-abs(w).max(), vmax=abs(w).max())
-right.set_title("W")
+image = right.imshow(w, cmap="RdBu_r", vmin=-abs(w).max(), vmax=abs(w).max())
+right.set(title="the weights are not symmetric", xlabel="from unit", ylabel="to unit")
+plt.colorbar(image)
 plt.show()

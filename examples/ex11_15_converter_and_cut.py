@@ -41,13 +41,14 @@ print(f"the Petersen graph: a cut of {cut:g} edges")
 _, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
 for name, marker in (("4 bits, top first", "s"), ("4 bits, gain 2", ".")):
     left.plot(codes[name], marker, label=name)
-left.set(xlabel="analogue value", ylabel="code")
+left.set(
+    title="sign units get trapped, and gentle ones do not", xlabel="analogue value", ylabel="code"
+)
 left.legend()
 places = np.outer([2, 1], 1j * np.exp(2j * np.pi * np.arange(5) / 5)).ravel()
 for edge in np.argwhere(np.triu(petersen)):
-    right.plot(
-        places[edge].real, places[edge].imag, "k" if best.x[edge].prod() < 0 else "0.8", zorder=0
-    )
+    colour = "k" if best.x[edge].prod() < 0 else "0.8"
+    right.plot(places[edge].real, places[edge].imag, colour, zorder=0)
 right.scatter(places.real, places.imag, c=np.where(best.x > 0, "C0", "C1"), s=150)
 right.set(title="cut edges in black", aspect="equal", xticks=[], yticks=[])
 plt.show()

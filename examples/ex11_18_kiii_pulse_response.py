@@ -23,10 +23,8 @@ t = net.dt * np.arange(17_600)
 pulse = 2.3 * np.sin(np.pi / 2 * np.interp(t, [2, 2.05, 3.05, 3.1], [0, 1, 1, 0])) ** 2
 run = net.simulate(nc.Record(np.outer(driven, pulse), dt=net.dt))
 amplitudes, after = net.amplitudes(driven), run.y[:, t > 3.4].std(axis=1)
-ratio, unevenness = (
-    amplitudes[driven].mean() / amplitudes[~driven].mean(),
-    np.ptp(after) / after.mean(),
-)
+ratio = amplitudes[driven].mean() / amplitudes[~driven].mean()
+unevenness = np.ptp(after) / after.mean()
 print(
     f"driven / undriven from 30 to 90 Hz: {ratio:.2f}; afterwards the channels differ by {unevenness:.1%}"
 )
@@ -42,10 +40,10 @@ for name, model in (("without learning", net), ("with two patterns stored", nc.K
     completed[name] = sum(hits)
     print(f"{name}: the missing channel stands out for {sum(hits)} of {len(hits)} partial cues")
 
-_, axes = plt.subplots(2, 2, figsize=(11, 6), layout="constrained")
+_, axes = plt.subplots(2, 2, figsize=(10, 5.4), layout="constrained")
 axes[0, 0].plot(t[7000:14000], run.y[:2, 7000:14000].T, linewidth=0.6, label=["driven", "undriven"])
 axes[0, 0].set(xlabel="time, s", ylabel="E1")
-axes[0, 0].legend()
+axes[0, 0].legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 axes[0, 1].plot(run.x[0, 2000:8000], run.x[16, 2000:8000], linewidth=0.4)
 axes[0, 1].set(xlabel="E1, at rest", ylabel="I1")
 axes[1, 0].semilogy(*(x[:75] for x in welch(run.y[0, :8000], 4000, nperseg=2000)))

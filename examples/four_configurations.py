@@ -15,9 +15,20 @@ actuator = nc.Static(lambda u: np.tanh(2 * u) + 0.2 * u**2)
 sensor = nc.Static(lambda v: v / np.sqrt(1 + v**2) + 0.2 * np.sin(2 * v))
 u = nc.random_steps(1500, (-1.5, 1.5), hold=(1, 8))
 
-_, axes = plt.subplots(2, 4, figsize=(13, 5.5), layout="constrained")
-errors = []
-for number, (top, bottom) in enumerate(axes.T, 1):
+_, axes = plt.subplots(2, 3, figsize=(10, 5.6), layout="constrained")
+panels, errors = iter(axes.flat), []
+
+
+def compare(title, x, truth, learnt):
+    axis = next(panels)
+    axis.plot(x, truth, "0.7", linewidth=5, label="truth")
+    axis.plot(x, learnt, label="learnt")
+    axis.set(title=title, xlabel="input", ylabel="output")
+    errors.append(abs(learnt - truth).max())
+    print(f"{title}: largest error {errors[-1]:.1e}")
+
+
+for number in (1, 2, 3, 4):
     wire, two = getattr(nc, f"configuration{number}"), number % 2 == 0
     first = sensor if number == 3 else actuator
     plant = wire(first, known, *[sensor] * two)
@@ -31,30 +42,12 @@ for number, (top, bottom) in enumerate(axes.T, 1):
     v = np.linspace(-1.5, 1.5, 100)
     learnt = model.blocks["net"](v)
     scale, shift = np.polyfit(first(v), learnt, 1) if two else (1, 0)
-    curves = [(top, v, first(v), (learnt - shift) / scale, "net")]
-    if number == 2:
-        z = np.linspace(-0.35, 0.7, 100)
-        curves.append(
-            (
-                bottom,
-                z,
-                sensor(z),
-                model.blocks["output_net"](scale * z + shift * known.dcgain()),
-                "output_net",
-            )
-        )
-    elif number == 4:
-        z = np.linspace(-1, 1.7, 100)
-        curves.append(
-            (bottom, z, sensor(z), model.blocks["output_net"](scale * z + shift), "output_net")
-        )
-    else:
-        bottom.axis("off")
-    for axis, x, truth, found, name in curves:
-        axis.plot(x, truth, "0.7", linewidth=5, label="truth")
-        axis.plot(x, found, label="learnt")
-        axis.set_title(f"configuration {number}: {name}")
-        errors.append(abs(found - truth).max())
-        print(f"configuration {number}, {name}: largest error {errors[-1]:.1e}")
+    compare(f"configuration {number}: net", v, first(v), (learnt - shift) / scale)
+    if two:
+        # In configuration 2 the shift passes through the known filter first.
+        z = np.linspace(-0.35, 0.7, 100) if number == 2 else np.linspace(-1, 1.7, 100)
+        offset = shift * known.dcgain() if number == 2 else shift
+        learnt = model.blocks["output_net"](scale * z + offset)
+        compare(f"configuration {number}: output_net", z, sensor(z), learnt)
 axes[0, 0].legend()
 plt.show()

@@ -13,6 +13,7 @@ tone = 0.01 * np.cos(2 * np.pi * WANTED * t) * np.exp((np.hypot(2 * np.pi * WANT
 record = nc.Record(0 * t, [np.where(t > 0.005, tone, np.nan), np.nan * t], start.dt)
 tuned = nc.train(start.frozen("inhibition").with_initial_state(start.x0, True), record).model
 
+_, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
 frequencies = []
 for name, model in (("before", start), ("after", tuned)):
     poles = np.log(nc.linearize(model, x=0, u=0).poles().astype(complex)) / model.dt
@@ -20,8 +21,8 @@ for name, model in (("before", start), ("after", tuned)):
     print(
         f"{name}: excitation {model.weights['excitation']:.3f}, rings at {frequencies[-1]:.2f} Hz"
     )
-    plt.plot(1e3 * t, model(0 * t)[0], label=name)
-plt.plot(1e3 * t, tone, "k:", label=f"{WANTED} Hz")
-plt.gca().set(xlabel="time, ms", ylabel="excitatory node", ylim=(-0.012, 0.012))
-plt.legend()
+    axes.plot(1e3 * t, model(0 * t)[0], label=name)
+axes.plot(1e3 * t, tone, "k:", label=f"{WANTED} Hz")
+axes.set(xlabel="time, ms", ylabel="excitatory node", ylim=(-0.012, 0.012))
+axes.legend(ncols=3, loc="lower right")
 plt.show()

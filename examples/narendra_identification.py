@@ -17,7 +17,7 @@ CASES = {
     "6": (nc.NARX(1, 1, 20, model=1), medium),
 }
 
-_, axes = plt.subplots(3, 2, figsize=(11, 7), layout="constrained")
+figure, axes = plt.subplots(3, 2, figsize=(10, 6.2), layout="constrained")
 errors = {}
 for axis, (example, (structure, u)) in zip(axes.flat, CASES.items(), strict=True):
     plant = plants.narendra(example)
@@ -30,5 +30,6 @@ for axis, (example, (structure, u)) in zip(axes.flat, CASES.items(), strict=True
     axis.plot(truth[shown], "0.7", linewidth=4, label="plant")
     axis.plot(runs[0][shown], linewidth=1, label="model")
     axis.set_title(f"example {example}")
-axes[0, 0].legend()
+figure.supxlabel("sample", fontsize="medium")
+figure.legend(handles=axis.lines, loc="outside upper right", ncols=2, frameon=False)
 plt.show()

@@ -19,20 +19,16 @@ def trained(net, record, engine, rate):
 
 def on_levels(net, engine, seed):
     """The trained net, its test MSE, and the MSE where the level changes over that elsewhere."""
-    model, test = (
-        trained(net, plants.levels(seed=seed), engine, 0.01),
-        plants.levels(seed=seed + 100),
-    )
+    model = trained(net, plants.levels(seed=seed), engine, 0.01)
+    test = plants.levels(seed=seed + 100)
     squares, changes = (model(test.u) - test.y) ** 2 / 25, test.u != test.y
     return model, squares.mean(), squares[changes].mean() / squares[~changes].mean()
 
 
 def on_sines(net, engine, seed):
     """The trained net, and how often its sign is right from 10 samples after each switch."""
-    model, test = (
-        trained(net, plants.two_sines(seed=seed), engine, 0.003),
-        plants.two_sines(seed=seed + 100),
-    )
+    model = trained(net, plants.two_sines(seed=seed), engine, 0.003)
+    test = plants.two_sines(seed=seed + 100)
     settled = np.convolve(np.diff(test.y[0], prepend=0) != 0, np.ones(10))[: len(test)] == 0
     return model, np.mean((model(test.u) * test.y)[0, settled] > 0)
 
@@ -54,13 +50,13 @@ def on_both_tasks(kind):
 
 def draw(*panels):
     """Each panel is a title, a model and a task."""
-    _, axes = plt.subplots(
-        len(panels), squeeze=False, figsize=(9, 2.6 * len(panels)), layout="constrained"
-    )
+    size = (9, 0.6 + 2.2 * len(panels))
+    figure, axes = plt.subplots(len(panels), squeeze=False, figsize=size, layout="constrained")
     for axis, (title, model, task) in zip(axes.flat, panels, strict=True):
         test = task(250, seed=100)
         axis.plot(test.y[0], "0.7", linewidth=3, label="target")
         axis.plot(model(test.u[0]), label="network")
         axis.set_title(title)
-    axes.flat[0].legend(loc="upper right")
+    axis.set_xlabel("sample")
+    figure.legend(handles=axis.lines, loc="outside upper right", ncols=2, frameon=False)
     plt.show()

@@ -36,17 +36,15 @@ def latches(length, noise, start, adaptive, seed):
         "written": nc.Parameter(random.uniform(-0.1, 0.1, 6), scale=1),
         "log_T": nc.Parameter(np.log(start), lower=0, trainable=adaptive, scale=1),
     }
-    unit, window = (
-        nc.Discrete(euler_step, euler_step, states=1, inputs=3, parameters=parameters),
-        32 * length,
-    )
+    unit = nc.Discrete(euler_step, euler_step, states=1, inputs=3, parameters=parameters)
+    window = 32 * length
     optimizer = nc.Adam(0.05, clip=0.5 / length, window=window)
     record, test = (sequences(number, length, noise, random) for number in (300 * 32, 1000))
     model = nc.train(unit, record, nc.TruncatedBPTT(window, window), optimizer, iterations=1).model
     return np.sum(model(test.u) * test.y > 0) >= 950
 
 
-figure, axes = plt.subplots(1, 3, figsize=(11, 3.4), sharey=True, layout="constrained")
+figure, axes = plt.subplots(1, 3, figsize=(9.5, 3.2), sharey=True, layout="constrained")
 maps = {}
 for axis, (name, kind) in zip(axes, KINDS.items(), strict=True):
     cells = [
@@ -57,15 +55,8 @@ for axis, (name, kind) in zip(axes, KINDS.items(), strict=True):
     print(
         f"{name}: share of successes, by noise {NOISES} (rows) and length {LENGTHS}\n{maps[name].round(2)}"
     )
-    image = axis.imshow(maps[name], vmin=0, vmax=1, origin="lower")
-    axis.set(
-        title=name,
-        xlabel="length",
-        xticks=range(4),
-        xticklabels=LENGTHS,
-        yticks=range(4),
-        yticklabels=NOISES,
-    )
-axes[0].set_ylabel("noise")
-figure.colorbar(image, label="share of runs that latch")
+    image = axis.imshow(maps[name], vmin=0, vmax=1, origin="lower", cmap="Blues")
+    axis.set(title=name, xlabel="length", xticks=range(4), xticklabels=LENGTHS)
+axes[0].set(ylabel="noise", yticks=range(4), yticklabels=NOISES)
+figure.colorbar(image, ax=axes, label="share of runs that latch")
 plt.show()

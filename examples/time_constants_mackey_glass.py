@@ -18,18 +18,16 @@ u, target = x[:3149], x[5:3154]
 record = nc.Record(u, np.where(np.arange(3149) <= 100, np.nan, target))[:1101]
 
 
-def scored(adaptive, optimizer, iterations, seed, **options):
+def scored(adaptive, optimizer, iterations, seed):
     net = nc.TimeConstantNet(1, 1, 20, adaptive=adaptive, seed=seed).discretize(1, 1, "euler")
-    y = nc.train(net, record, None, optimizer, iterations=iterations, **options).model(u)
+    y = nc.train(net, record, None, optimizer, iterations=iterations).model(u)
     ours, theirs = (welch(signal[1101:], nperseg=256)[1][1:13] for signal in (y, target))
-    return (
-        np.sqrt(np.mean((y - target)[1101:] ** 2)) / target[1101:].std(),
-        np.sqrt(np.mean((ours / theirs - 1) ** 2)),
-        y,
-    )
+    nrmse = np.sqrt(np.mean((y - target)[1101:] ** 2)) / target[1101:].std()
+    return nrmse, np.sqrt(np.mean((ours / theirs - 1) ** 2)), y
 
 
 adam, results = nc.Adam(0.02, clip=1), {}
+figure, axes = plt.subplots(figsize=(9, 3.6), layout="constrained")
 for name, arguments in {
     "Adam, T fixed at 1": (False, adam, 2000),
     "Adam, T learnt": (True, adam, 2000),
@@ -38,7 +36,7 @@ for name, arguments in {
     errors, spectra, runs = zip(*(scored(*arguments, seed) for seed in SEEDS), strict=True)
     results[name] = np.median(errors), np.median(spectra)
     print("{}: NRMSE {:.4f}, S {:.4f}".format(name, *results[name]))
-    plt.plot(0.45 * (runs[0] - target)[1101:1400], linewidth=1, label=name)
-plt.gca().set(xlabel="test sample", ylabel="prediction error")
-plt.legend()
+    axes.plot(0.45 * (runs[0] - target)[1101:1400], linewidth=1, label=name)
+axes.set(xlabel="test sample", ylabel="prediction error")
+figure.legend(loc="outside upper right", ncols=3, frameon=False)
 plt.show()
