@@ -1,5 +1,6 @@
 site_name: nncontrol
 theme: readthedocs
+exclude_docs: "*.py"
 plugins:
   - search
   - mkdocstrings
@@ -14,6 +15,7 @@ nav:
   - deployment.md
   - recurrent.md
   - associative.md
+  - gallery.md
   - reference.md
   - figures.md
   - architecture.md

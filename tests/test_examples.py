@@ -1,5 +1,6 @@
 """Each example runs as it is, and reaches the figures that it is there to show."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -8,18 +9,28 @@ import pytest
 
 from nncontrol.cli.main import main
 
+ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
 
 
 @pytest.fixture(autouse=True)
 def as_a_script(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples")
+    monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setattr("sys.argv", ["example"])
 
 
 def run(name):
-    (path,) = (Path(__file__).parents[1] / "examples").glob(f"{name}*.py")
+    (path,) = (ROOT / "examples").glob(f"{name}*.py")
     return runpy.run_path(str(path), run_name="__main__")
+
+
+def test_the_gallery_has_every_example_and_small_figures():
+    page = (ROOT / "docs" / "gallery.md").read_text("utf-8")
+    scripts = {path.stem for path in (ROOT / "examples").glob("*.py")} - {"sequence_tasks"}
+    assert set(re.findall(r"^python examples/(\w+)\.py", page, re.MULTILINE)) == scripts
+    images = list((ROOT / "docs" / "images" / "gallery").glob("*.png"))
+    assert set(re.findall(r"\(images/gallery/(.+)\)", page)) == {path.name for path in images}
+    assert max(path.stat().st_size for path in images) < 40_000
 
 
 def test_network_in_a_loop():
@@ -84,9 +95,8 @@ def test_slope():
 
 
 def test_bus_driver():
-    assert [min(counts) > 0 for counts in run("ex11_05")["errors"].values()] == [True] * 2 + [
-        False
-    ] * 5
+    fails = [min(counts) > 0 for counts in run("ex11_05")["errors"].values()]
+    assert fails == [True] * 2 + [False] * 5
 
 
 def test_mse_against_mu():
@@ -183,19 +193,11 @@ def test_kii_step_response():
 
 def test_kiii_pulse_response():
     found = run("ex11_18")
-    assert (
-        20
-        < min(found["exponents"])
-        <= max(found["exponents"])
-        < min(32, 1.15 * min(found["exponents"]))
-    )
+    low, high = sorted(found["exponents"])
+    assert 20 < low <= high < min(32, 1.15 * low)
     assert found["ratio"] > 1.2
-    assert (
-        found["completed"]["without learning"]
-        < 2
-        < 4
-        < found["completed"]["with two patterns stored"]
-    )
+    unlearnt, stored = found["completed"].values()
+    assert unlearnt < 2 < 4 < stored
     assert found["unevenness"] < 0.01
 
 
