@@ -16,7 +16,8 @@ def _sweep(
     for row in np.flatnonzero(moving):
         state, total = states[row], sums[row]
         moving[row] = False
-        for i in order:
+        # Unsigned, because Numba checks a signed index for wrapping round.
+        for i in order.astype(np.uint64):
             agreement = state[i] * (quantum * total[i] + bias[i])
             if agreement < -ties[i]:
                 state[i], moving[row] = -state[i], True
