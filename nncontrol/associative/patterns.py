@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, finite, numbers
+from nncontrol.records.limits import check_size
 
-MOST_UNITS = 10_000
+MOST_UNITS = 5000
+MOST_BITS = 50_000_000
+
+
+def check_patterns(number: int, units: int) -> None:
+    check_size(units, "units", MOST_UNITS, "use smaller patterns, or a network for each part")
+    check_size(number * units, "bits in all patterns", MOST_BITS, "use fewer patterns")
 
 
 class Code(NamedTuple):
@@ -23,6 +31,7 @@ class Code(NamedTuple):
     def of(cls, patterns: ArrayLike) -> tuple[Code, Array]:
         """The code of patterns along the first axis, or of one flat pattern, and their rows."""
         stack = np.atleast_2d(finite(patterns, "patterns"))
+        check_patterns(len(stack), math.prod(stack.shape[1:]))
         values = np.unique(stack)
         if len(values) == 1 and abs(values[0]) == 1:
             values = np.array([-1.0, 1.0])
@@ -30,12 +39,13 @@ class Code(NamedTuple):
             raise ValueError(
                 f"patterns must have two values, not {values[:5].tolist()}; threshold them first"
             )
-        if stack[0].size > MOST_UNITS:
-            raise ValueError(
-                f"a pattern has {stack[0].size:,} bits, and the limit is {MOST_UNITS:,}"
-            )
         code = cls(stack.shape[1:], *values.tolist())
-        return code, code.rows(stack)[0]
+        return code, code.rows(stack)[0].astype(float)
+
+    @classmethod
+    def of_any(cls, patterns: ArrayLike | None, default: Code) -> tuple[Code, Array]:
+        """As `of`, or without patterns the default code and no rows."""
+        return (default, np.empty((0, *default.shape))) if patterns is None else cls.of(patterns)
 
     def rows(self, cues: ArrayLike) -> tuple[Array, bool]:
         """With 0 for unknown bits (NaN, or halfway between the values), and whether it was one cue."""
@@ -49,13 +59,17 @@ class Code(NamedTuple):
             raise ValueError(
                 f"a cue holds {self.off:g}, {self.on:g}, and NaN for unknown bits; threshold it first"
             )
-        return (1.0 * on - off).reshape(-1, int(np.prod(self.shape))), given.shape == self.shape
+        signs = np.subtract(on, off, dtype=np.int8)
+        return signs.reshape(-1, math.prod(self.shape)), given.shape == self.shape
 
     def patterns(self, rows: Array) -> Array:
-        return np.where(rows > 0, self.on, self.off).reshape(len(rows), *self.shape)
+        values = np.array([self.off, self.on])[(rows > 0).view(np.uint8)]
+        return values.reshape(len(rows), *self.shape)
 
 
 def square(weights: ArrayLike, what: str = "weights") -> Array:
+    if isinstance(weights, np.ndarray) and weights.ndim == 2:
+        check_patterns(0, len(weights))
     matrix = finite(weights, what)
     if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
         raise ValueError(f"{what} must be a square matrix, not of shape {matrix.shape}")
