@@ -79,6 +79,13 @@ def overflowing() -> nc.Diagram:
     return nc.Discrete(update, lambda x, u: x[1], states=2, x0=5)
 
 
+def surge_tank() -> nc.Diagram:
+    def update(x, u):
+        return [0.8 * x[0] + 0.2 * np.sinh(u[0]), x[1] + 0.02 * x[0]]
+
+    return nc.Discrete(update, lambda x, u: x[1], states=2)
+
+
 def titration() -> nc.Diagram:
     return nc.series(lag(0.9), nc.Static(lambda x: np.arcsinh(12 * (x - 0.3))), lag(0.5))
 
@@ -93,7 +100,7 @@ def pendulum() -> nc.Diagram:
 def servo(samples: int, seed: int, kicks: float) -> nc.Record:
     """A slide with dry friction, logged fast under position control, with kicks added to its force."""
     random = np.random.default_rng(seed)
-    speeds = nc.random_steps(samples, (0.3, 1), hold=(700, 1500), seed=seed)
+    speeds = np.resize(np.repeat([0.3, 0, 0.6, 0, 1, 0], [350, 70] * 3), samples)
     path = np.cumsum(
         lfilter([0.02], [1, -0.98], speeds * np.sign(np.sin(np.arange(samples) / 400)))
     )
@@ -136,6 +143,7 @@ CASES: dict[str, Callable[[], Case]] = {
     ),
     "titration": lambda: case(made_up(titration(), hold=(5, 40)), 1500, 0.02),
     "pendulum, oversampled": lambda: case(made_up(pendulum(), hold=(20, 150)), 6000, 0.02),
-    "servo": lambda: Case(servo(15_000, 0, 0), [[servo(15_000, 5, 0.3)]], 30, None),
+    "servo": lambda: Case(servo(15_000, 0, 0), [[servo(15_000, 5, 3)]], 30, None),
+    "surge tank": lambda: case(made_up(surge_tank(), hold=(5, 40)), 1500, 0.01),
     "arm, noisy": lambda: case(replace(plants.robot_arm(), limits=(-8, 8)), 800, 0.2),
 }

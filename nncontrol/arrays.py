@@ -84,3 +84,9 @@ def limit_pair(limits: Any, size: int, what: str) -> tuple[Array, Array]:
             f"{tuple(np.array([low, high]).T.tolist())}"
         )
     return low, high
+
+
+def check_size(size: float, what: str, limit: int, cure: str) -> None:
+    """Refuse a request that is too large, before any memory is taken for it."""
+    if size > limit:
+        raise ValueError(f"this asks for {size:,.0f} {what}, and the limit is {limit:,}; {cure}")

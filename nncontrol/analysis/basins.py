@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from nncontrol import display
 from nncontrol.analysis.equilibria import distinct
 from nncontrol.analysis.long_run import advanced, check_steps, stepped
-from nncontrol.arrays import Array, finite, positive
+from nncontrol.arrays import Array, check_size, finite, positive
 from nncontrol.diagrams.systems import Block
-from nncontrol.records.limits import check_size
 
 MOST_STARTS = 5_000_000
 

@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.analysis.local import local
-from nncontrol.arrays import Array, count, limit_pair, vector
+from nncontrol.arrays import Array, check_size, count, limit_pair, vector
 from nncontrol.diagrams.systems import Block, as_diagram
-from nncontrol.records.limits import check_size
 
 NEWTON_STEPS = 60
 MOST_SLOPES = 30_000_000

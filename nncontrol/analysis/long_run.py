@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count, positive, vector
-from nncontrol.backends.native.loop import LONGEST_CALL, Loop, compiled
+from nncontrol.arrays import Array, check_size, count, positive, vector
+from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.systems import Block, as_diagram
-from nncontrol.records.limits import check_size
 
 MOST_STEPS = 10_000_000_000
 
@@ -38,11 +37,5 @@ def _loop(structure: Structure) -> Loop:
 def advanced(diagram: Diagram, starts: Array, u: Array, steps: int) -> Array:
     """Where each row of `starts` is after these steps under a constant input."""
     check_steps(len(starts) * steps)
-    loop, ends = _loop(diagram.structure), np.empty(starts.shape)
-    # A longer call would be broken up into one for each start.
-    batch = max(1, LONGEST_CALL // (steps * loop.operations))
-    for first in range(0, len(starts), batch):
-        x = starts[first : first + batch]
-        spans = np.tile([0, steps], (len(x), 1))
-        ends[first : first + batch] = loop(spans, weights=diagram.weights.stored, u=u, x=x)["x"]
-    return ends
+    spans = np.tile([0, steps], (len(starts), 1))
+    return _loop(diagram.structure)(spans, weights=diagram.weights.stored, u=u, x=starts)["x"]

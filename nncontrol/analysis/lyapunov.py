@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.analysis.long_run import check_steps, stepped
-from nncontrol.arrays import Array, count, positive, vector
+from nncontrol.arrays import Array, check_size, count, positive, vector
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.structure import Structure
@@ -15,7 +15,6 @@ from nncontrol.diagrams.systems import Block
 from nncontrol.graph.dual import pushed_forward
 from nncontrol.graph.stacking import stacked
 from nncontrol.graph.symbols import elementwise, lift, symbol
-from nncontrol.records.limits import check_size
 
 REPORTS = 100
 MOST_EXPONENTS = 128

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count, finite
+from nncontrol.arrays import Array, check_size, count, finite
 from nncontrol.associative.k_nodes import RATES, KSet, Links
 from nncontrol.associative.patterns import Code
-from nncontrol.records.limits import check_size
 from nncontrol.records.record import Record
 
 MOST_CHANNELS = 100

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count, vector
+from nncontrol.arrays import Array, check_size, count, vector
 from nncontrol.associative.hopfield import Hopfield
 from nncontrol.associative.patterns import MOST_BITS, square
-from nncontrol.records.limits import check_size
 
 
 class Minimum(NamedTuple):

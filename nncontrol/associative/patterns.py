@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, finite, numbers
-from nncontrol.records.limits import check_size
+from nncontrol.arrays import Array, check_size, finite, numbers
 
 MOST_UNITS = 5000
 MOST_BITS = 50_000_000

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, count
+from nncontrol.arrays import Array, check_size, count
 from nncontrol.associative.hopfield import Hopfield
 from nncontrol.associative.patterns import MOST_BITS, Code, check_patterns
 from nncontrol.blocks.equations import Discrete
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.engines.fixed_point import FixedPoint
-from nncontrol.records.limits import check_size
 from nncontrol.records.record import Record
 from nncontrol.training.optimizers.descent import GradientDescent
 from nncontrol.training.train import train

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import count
+from nncontrol.arrays import check_size, count
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.records.limits import check_size
 
 MOST_STATES = 1_000_000
 

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import count
+from nncontrol.arrays import check_size, count
 from nncontrol.blocks.delays import MOST_STATES
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.diagrams.tracing import Values
 from nncontrol.graph.symbols import TraceError, lift
 from nncontrol.records.channels import Channels
-from nncontrol.records.limits import check_size
 
 Function = Callable[..., Any]
 Parameters = Mapping[str, Parameter | Diagram | ArrayLike]

@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import finite
+from nncontrol.arrays import check_size, finite
 from nncontrol.diagrams.parameters import Parameter
-from nncontrol.records.limits import check_size
 
 Seed = int | np.random.Generator
 MOST_WEIGHTS = 10_000_000

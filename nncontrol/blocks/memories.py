@@ -9,11 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count, vector
+from nncontrol.arrays import Array, check_size, count, vector
 from nncontrol.blocks.delays import check_states
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
-from nncontrol.records.limits import check_size
 
 # A change of mu moves the poles of every stage at once, so it learns slower than a weight.
 PACE = 0.1

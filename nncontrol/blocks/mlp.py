@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import count
+from nncontrol.arrays import check_size, count
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.records.channels import Channels, named
-from nncontrol.records.limits import check_size
 
 MOST_LAYERS = 1000
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -115,6 +116,13 @@ def usual_measured(task: Task) -> Array:
     return task.model.experience.inputs.mean(axis=0)[task.measured, None]
 
 
+def stage(task: Task, r: Array, scenario: Scenario, held: Array) -> Setting:
+    """The setting of a run on the model, with the measured inputs at their usual values."""
+    time, sizes = np.arange(len(r), dtype=float), (task.moves, task.outputs, len(task.measured))
+    drawn = replace(scenario, measured=usual_measured(task)).drawn(time, *sizes, task.seed)
+    return Setting(r, *drawn, 0, np.append(task.manipulated, task.measured), {}, held)
+
+
 def rehearse(controller: Controller) -> LoopResponse:
     """A run on the whole model, through set points across its range."""
     task, fresh = controller.task, controller.copy()
@@ -160,21 +168,13 @@ class Rehearsals:
                 gain=Jump(before, after, 0.46),
                 load=Jump((1 - before) * pivot, (1 - after) * pivot + load, 0.46),
                 output_load=Jump(0, 0.1 * small * shift * spread, 0.8),
-                measured=usual_measured(task),
             )
-            drawn = scenario.drawn(
-                np.arange(len(r), dtype=float),
-                task.moves,
-                task.outputs,
-                len(task.measured),
-                task.seed,
-            )
-            places = np.append(task.manipulated, task.measured)
-            setting = Setting(r, *drawn, 0, places, {}, pivot)
             stand = stands[len(self.runs) // 2 % len(stands)]
-            self.runs.append(
-                (stand.perturbed(lateness, shift, random), stand.at_rest(visited[0]), setting)
+            plant, setting = (
+                stand.perturbed(lateness, shift, random),
+                stage(task, r, scenario, pivot),
             )
+            self.runs.append((plant, stand.at_rest(visited[0]), setting))
 
     def run(self, controller: Diagram, index: int) -> tuple[Trace, Array]:
         plant, x0, setting = self.runs[index]

@@ -1,6 +1,7 @@
 """Which elements of an input can affect which elements of a result."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +23,15 @@ def reached_by(output: Symbol, sources: Sequence[Symbol]) -> Mask:
     return _spread(output, marks, len(sources))
 
 
+def _links(left: Mask, right: Mask) -> Mask:
+    """The boolean matrix product, which NumPy is slow at unless it goes through floats."""
+    return left.astype(np.float32) @ right.astype(np.float32) > 0
+
+
 def _spread(output: Symbol, marks: dict[Symbol, Mask], width: int) -> Mask:
     def marks_of(x: Symbol) -> Mask:
-        return marks.get(x, np.zeros((x.size, width), bool)).reshape(*x.shape, width)
+        unmarked = np.broadcast_to(False, (x.size, width))
+        return marks.get(x, unmarked).reshape(*x.shape, width)
 
     def can_be_nonzero(x: Symbol) -> Mask:
         return x.data != 0 if x.op == "constant" else np.ones(x.shape, bool)
@@ -37,9 +44,13 @@ def _spread(output: Symbol, marks: dict[Symbol, Mask], width: int) -> Mask:
         elif x.op == "concatenate":
             marks[x] = np.concatenate(operands, x.data)
         elif x.op == "matmul":
-            a, b = map(can_be_nonzero, x.operands)
-            from_left = np.einsum("smkw,skn->smnw", operands[0], b)
-            marks[x] = from_left | np.einsum("smk,sknw->smnw", a, operands[1])
+            a, b = x.operands
+            marks[x] = np.zeros((*x.shape, width), bool)
+            if a in marks:
+                marks[x] |= _links(can_be_nonzero(b).swapaxes(1, 2)[:, None], operands[0])
+            if b in marks:
+                rows = _links(can_be_nonzero(a), operands[1].reshape(*b.shape[:2], -1))
+                marks[x] |= rows.reshape(marks[x].shape)
         else:
-            marks[x] = np.logical_or.reduce(operands)
+            marks[x] = reduce(np.logical_or, operands)
     return marks_of(output).reshape(output.size, width)

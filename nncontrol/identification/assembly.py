@@ -10,7 +10,6 @@ import numpy as np
 
 from nncontrol.arrays import Array
 from nncontrol.blocks.equations import Static
-from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.connections import series
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.sampling import before_sampling
@@ -18,30 +17,27 @@ from nncontrol.diagrams.simulation import free_run
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.model import Experience, Model
 from nncontrol.identification.scaling import Scaling, is_constant
+from nncontrol.identification.screening import Prepared
 from nncontrol.identification.trial import Trial
 from nncontrol.identification.uncertainty import white_noise
 
 
 @dataclass(frozen=True)
 class Assembler:
-    """`raw` holds the training records, and `ports` the names of their channels."""
-
-    raw: Batch
-    ports: Diagram
+    data: Prepared
     start: LinearStart
-    scalings: tuple[Scaling, Scaling]
     black_box: bool = True
 
     def unscaled(self) -> Assembler:
         """For diagrams that work on the record as it is."""
-        same = Scaling.none(self.ports.ninputs), Scaling.none(self.ports.noutputs)
+        same = Scaling.none(self.data.ports.ninputs), Scaling.none(self.data.ports.noutputs)
         start = replace(self.start, delays=np.minimum(self.start.delays, 1))
-        return replace(self, scalings=same, start=start, black_box=False)
+        return Assembler(self.data._replace(scalings=same), start, black_box=False)
 
     def model(self, trials: Sequence[Trial], errors: Array, baseline: Model | None = None) -> Model:
         """`errors` are held-out errors, relative to the outputs' spread."""
         members = [t.diagram.with_initial_state(t.states[0]) for t in trials]
-        spread = np.nanstd(self.raw.y, axis=0)
+        spread, shooting = np.nanstd(self.data.raw.y, axis=0), self.start.shooting
         sizes = np.column_stack(
             [
                 np.percentile(np.abs(e[np.isfinite(e)]) if np.isfinite(e).any() else 1, range(101))
@@ -49,23 +45,26 @@ class Assembler:
             ]
         )
         experience = Experience(
-            np.array([self.raw.u.min(axis=0), self.raw.u.max(axis=0)]),
-            np.array([np.nanmin(self.raw.y, axis=0), np.nanmax(self.raw.y, axis=0)]),
+            np.array([self.data.raw.u.min(axis=0), self.data.raw.u.max(axis=0)]),
+            np.array([np.nanmin(self.data.raw.y, axis=0), np.nanmax(self.data.raw.y, axis=0)]),
             spread * sizes,
             spread * white_noise(trials[0].errors),
-            self.start.shooting.span if self.start.shooting.unstable else None,
+            shooting.span if shooting.unstable else None,
+            shooting.span if shooting.integrating else None,
         )
-        inputs, outputs = self.scalings
+        inputs, outputs = self.data.scalings
         if self.black_box:
             # Nothing is known of an input that never moved, so it is scaled away.
-            inputs = inputs._replace(spread=np.where(is_constant(self.raw.u), 1e300, inputs.spread))
-        names = self.ports.inputs, self.ports.outputs
+            inputs = inputs._replace(
+                spread=np.where(is_constant(self.data.raw.u), 1e300, inputs.spread)
+            )
+        names = self.data.ports.inputs, self.data.ports.outputs
         held = _holding_input(members[0], trials[0].batch.u)
         return Model(
             members,
             (inputs, outputs),
             self.start.delays,
-            self.raw.dt,
+            self.data.raw.dt,
             names,
             experience,
             baseline,
@@ -76,14 +75,14 @@ class Assembler:
         core = before_sampling(member).named("core")
         if not self.black_box:
             return core.named(member.name)
-        scale = Static(self.scalings[0].inward, core.ninputs, name="scale")
-        unscale = Static(self.scalings[1].outward, core.noutputs, name="unscale")
+        scale = Static(self.data.scalings[0].inward, core.ninputs, name="scale")
+        unscale = Static(self.data.scalings[1].outward, core.noutputs, name="unscale")
         names: dict[str, Any] = {
-            "inputs": self.ports.inputs or None,
-            "outputs": self.ports.outputs or None,
+            "inputs": self.data.ports.inputs or None,
+            "outputs": self.data.ports.outputs or None,
         }
         prior = member.prior and member.prior._replace(
-            noise=member.prior.noise * self.scalings[1].spread ** 2, for_prediction=None
+            noise=member.prior.noise * self.data.scalings[1].spread ** 2, for_prediction=None
         )
         return series(scale, core, unscale).named("model", **names).replace(prior=prior)
 

@@ -11,7 +11,6 @@ from nncontrol.arrays import Indices
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import cut, lags_of, shifted
 from nncontrol.identification.residuals import correlation_time, innovation_size
-from nncontrol.identification.screening import filled
 from nncontrol.identification.state_space import has_direct_term, linear_part, state_space
 from nncontrol.identification.subspace import Matrices, Subspace, whitening
 from nncontrol.identification.trial import NEGLIGIBLE, Method, Trial
@@ -176,29 +175,3 @@ def whitened(trial: Trial) -> Trial:
         model, has_direct_term(trial.diagram), pace=np.maximum(moves.std(axis=0), 1e-5)
     )
     return replace(trial, diagram=diagram, states=(trial.states - centre) @ change.T, settled=False)
-
-
-def with_integrator(batch: Batch, order: int) -> Trial:
-    """A linear model of one output's changes, and a last state that sums them."""
-    y = filled(batch.y)
-    changes = np.diff(y, axis=0, append=np.nan)
-    changes[batch.spans[:, 1] - 1] = np.nan
-    size = np.nanstd(changes)
-    rates = batch._replace(y=changes / size)
-    starts = (
-        subspace.model(order - 1, True).stabilised() for subspace in subspaces_of(rates, order)
-    )
-    fits = (kept_stable(linear_trial(start, True, rates).improved(10, METHOD)) for start in starts)
-    fit = whitened(min(fits, key=lambda trial: trial.error))
-    A, B, C, D, a, c = linear_part(fit.diagram)
-    last = np.eye(order)[-1:]
-    model = Matrices(
-        np.hstack([np.vstack([A, size * C]), last.T]),
-        np.vstack([B, size * D]),
-        last,
-        0 * D,
-        np.append(a, size * c),
-        0 * c,
-    )
-    diagram = state_space(model, False, pace=np.append(fit.diagram.weights["pace"], size))
-    return Trial(diagram, np.hstack([fit.states, y[batch.spans[:, 0]]]), batch)

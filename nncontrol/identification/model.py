@@ -13,13 +13,14 @@ from nncontrol.arrays import Array, Indices
 from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
-from nncontrol.diagrams.simulation import Trajectory
+from nncontrol.diagrams.simulation import Trajectory, free_run
 from nncontrol.identification.data import delayed, lags_of
 from nncontrol.identification.scaling import Scaling
 from nncontrol.records.channels import Names
 
 # The fewest samples from which a state is estimated.
 SHORTEST_WARMUP = 10
+FEWEST_TO_TRIM = 4
 
 
 class Experience(NamedTuple):
@@ -31,6 +32,7 @@ class Experience(NamedTuple):
         error_sizes: Row i holds the size that i percent of each output's errors stayed within.
         noise: The standard deviation of each output's white noise.
         span: For an unstable plant, the longest free run that means anything.
+        drift_span: For an integrating plant, the length of run for which `error_sizes` hold.
     """
 
     inputs: Array
@@ -38,6 +40,7 @@ class Experience(NamedTuple):
     error_sizes: Array
     noise: Array
     span: int | None
+    drift_span: int | None = None
 
 
 class Model(Diagram):
@@ -63,10 +66,9 @@ class Model(Diagram):
         self._members, self.scalings, self.delays = tuple(members), scalings, delays
         self.experience, self.baseline = experience, baseline
         lags = lags_of(delays)
-        ends = np.cumsum([lags.sum(), *(member.nstates for member in members)])
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
-            line, *states, _ = np.split(x, ends)
+            line, *states = self._parts(x)
             line, late = delay_line(line, Scaling(p.input_centre, p.input_spread).inward(u), lags)
             steps = [
                 run_inside(m, prefix, p, own, late)
@@ -95,6 +97,19 @@ class Model(Diagram):
         alone = len(self._members) == 1
         return [("" if alone else f"member{i}.", member) for i, member in enumerate(self._members)]
 
+    def _parts(self, x: Any) -> list[Any]:
+        """A state's delay line, and then each member's own state."""
+        sizes = [lags_of(self.delays).sum(), *(member.nstates for member in self._members)]
+        return np.split(x, np.cumsum(sizes)[:-1])
+
+    def disagreement(self, u: Array, x0: Array, start: int) -> Array:
+        """The spread of the members that count, along free runs from `x0` at the row `start`."""
+        late = delayed(self.scalings[0].inward(u), lags_of(self.delays))[start:]
+        states = zip(self.members, self._parts(x0)[1:], strict=True)
+        outputs = np.sort([free_run(member, late, x).y for member, x in states], axis=0)
+        counted = outputs if len(outputs) < FEWEST_TO_TRIM else outputs[1:-1]
+        return counted.std(axis=0) * self.scalings[1].spread
+
     @property
     def members(self) -> list[Diagram]:
         """The fitted diagrams, the most typical first. They take scaled, delayed inputs."""
@@ -112,8 +127,7 @@ class Model(Diagram):
         late = delayed(u, lags)
         # Outputs that follow from inputs before the record would mislead, if there are others.
         skip = int(np.clip(len(u) - SHORTEST_WARMUP, 0, lags.max(initial=0)))
-        sizes = np.cumsum([lags.sum(), *(member.nstates for member in self._members)])
-        guesses = [None] * len(self._members) if x0 is None else np.split(x0, sizes)[1:-1]
+        guesses = [None] * len(self._members) if x0 is None else self._parts(x0)[1:]
         runs = []
         for member, guess in zip(self.members, guesses, strict=True):
             run = member.filtered(late[skip:], y[skip:], guess, predicting)
@@ -142,11 +156,10 @@ class Model(Diagram):
 
 def consensus(outputs: Sequence[Any]) -> Any:
     """The mean, without the two extremes if there are enough, so that no one member can run away with it."""
-    if len(outputs) < 4:
+    if len(outputs) < FEWEST_TO_TRIM:
         return sum(outputs) / len(outputs)
-    return (sum(outputs) - reduce(np.maximum, outputs) - reduce(np.minimum, outputs)) / (
-        len(outputs) - 2
-    )
+    inner = sum(outputs) - reduce(np.maximum, outputs) - reduce(np.minimum, outputs)
+    return inner / (len(outputs) - 2)
 
 
 def delay_line(line: Any, u: Any, lags: Indices) -> tuple[Any, Any]:

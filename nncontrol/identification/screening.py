@@ -1,19 +1,42 @@
 """What is checked and cleaned in the records before any model is fitted."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
-from nncontrol.identification.scaling import is_constant
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.identification.scaling import Scaling, is_constant
 from nncontrol.records.channels import Names
+from nncontrol.records.record import Records
 
 FEWEST_SAMPLES = 30
 MOST_CHANNELS = 64
 
 
-def check_information(batch: Batch, inputs: Names, outputs: Names) -> None:
+class Prepared(NamedTuple):
+    """The records without their spikes: as they are, and standardised. `ports` names the channels."""
+
+    ports: Diagram
+    raw: Batch
+    scaled: Batch
+    scalings: tuple[Scaling, Scaling]
+    outliers: int
+
+    @classmethod
+    def of(cls, records: Records, ports: Diagram) -> "Prepared":
+        raw = Batch.of(ports, records)
+        _check_information(raw, ports.input_labels, ports.output_labels)
+        outliers = spikes(raw)
+        raw = raw._replace(y=np.where(outliers, np.nan, raw.y))
+        inputs, outputs = Scaling.of(raw.u), Scaling.of(raw.y)
+        scaled = raw._replace(u=inputs.inward(raw.u), y=outputs.inward(raw.y))
+        return cls(ports, raw, scaled, (inputs, outputs), int(outliers.sum()))
+
+
+def _check_information(batch: Batch, inputs: Names, outputs: Names) -> None:
     """Refuse records that cannot give a model, and warn of those that give a doubtful one."""
     if len(inputs) + len(outputs) > MOST_CHANNELS:
         raise ValueError(f"identify takes at most {MOST_CHANNELS} channels; leave some out")
@@ -52,7 +75,7 @@ def _is_dependent(columns: Array) -> bool:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+    warnings.warn(message, stacklevel=5)
 
 
 def filled(y: Array) -> Array:

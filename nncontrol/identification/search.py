@@ -10,7 +10,8 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import FOLDS
-from nncontrol.identification.structures.structure import Candidate, ModelStructure
+from nncontrol.identification.residuals import innovation_size
+from nncontrol.identification.structures.structure import Candidate, Growth, ModelStructure
 from nncontrol.identification.trial import Method, Trial, score
 from nncontrol.identification.uncertainty import with_prior
 from nncontrol.identification.workers import Workers
@@ -18,7 +19,7 @@ from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 
 # Each round's share of the budget, the share of its entrants that go on, and its most iterations.
 ROUNDS = ((0.35, 0.5, 25), (0.3, 0.5, 80), (0.15, 1.0, 200))
-MOST_MEMBERS = 12
+MOST_GROWTHS = 4
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,12 @@ class Search:
     def enter(self, candidates: list[Candidate]) -> list[Entry]:
         """As many candidates and folds as the first round can give a fair trial."""
         share, _, iterations = ROUNDS[0]
-        drawn = [(candidate, candidate.draw(self.random)) for candidate in candidates]
         affordable, spent = share * self.budget / (0.6 * iterations), 0.0
-        entrants: list[tuple[Candidate, Trial]] = []
-        for candidate, trial in drawn:
+        drawn, entrants = list[tuple[Candidate, Trial]](), list[tuple[Candidate, Trial]]()
+        for candidate in candidates:
+            if len(entrants) >= 3 and spent + min(t.cost for _, t in drawn) / 2 > affordable:
+                break
+            drawn.append((candidate, trial := candidate.draw(self.random)))
             if spent + trial.cost <= affordable or (len(entrants) < 3 and trial.cost < affordable):
                 entrants.append((candidate, trial))
                 spent += trial.cost
@@ -97,17 +100,28 @@ class Search:
             entries = self.advance(entries, share, most)
             entries = entries[: max(2, round(kept * len(entries)))]
         leader = entries[0]
-        for _ in range(4):
+        for _ in range(MOST_GROWTHS):
             if 8 * sum(trial.cost for trial in leader.trials) > 0.15 * self.budget:
                 break
-            if not all(grown := [structure.larger(trial, self.random) for trial in leader.trials]):
+            larger = [self._grown(leader, growth) for growth in structure.growths()]
+            best = min(filter(None, larger), key=self.rank, default=leader)
+            if self.rank(best) > 0.9 * self.rank(leader):
                 break
-            (wider,) = self.advance(
-                [Entry(leader.label + ", widened", list(filter(None, grown)))], 0.15, 150
-            )
-            if wider.error > 0.9 * leader.error:
-                break
-            leader = wider
+            leader = best
+
+    def _grown(self, entry: Entry, growth: Growth) -> Entry | None:
+        trials = [grown for trial in entry.trials if (grown := growth(trial, self.random))]
+        if not trials:
+            return None
+        (larger,) = self.advance([Entry(f"{entry.label}, {growth.__name__}", trials)], 0.15, 150)
+        if trials[0].diagram.nstates == entry.trials[0].diagram.nstates:
+            return larger
+        # A state that only traces the record's drift does nothing for the fast part of the error.
+        fast_gain = innovation_size(larger.errors) / innovation_size(entry.errors)
+        if larger.error < 0.8 * entry.error and fast_gain < 0.95:
+            return larger
+        del self.log[larger.label]
+        return None
 
     def committee(self, most: int) -> list[Entry]:
         """The best entry, joined by others while the mean of their runs does clearly better."""

@@ -32,8 +32,8 @@ def state_space(
         z = C x + D v + c
         y = z + output_net(z) + readout_net(x, u)
 
-    D, and the u of the readout, are there only if `direct`. `pace` is the usual size of each
-    state's change. With a `dt` of 0 the second equation gives dx/dt.
+    The state net may leave u out. D, and the u of the readout, are there only if `direct`.
+    `pace` is the usual size of each state's change. With a `dt` of 0 the second equation gives dx/dt.
 
     A is the start's A0 plus a trained change. With networks, that change sees the state only up
     to `reach`, so all but A0 x is bounded and a stable start cannot be trained into divergence.
@@ -53,7 +53,9 @@ def state_space(
         trusted = np.clip(x, -p.reach, p.reach) if nets else x
         injected = p.K @ (p.sensed @ trusted if sensed is start.C else trusted)
         following = p.A0 @ x + injected + p.B @ drive(u, p) + p.a
-        return following + p.pace * p.state_net(x[:felt], u) if "state_net" in nets else following
+        if "state_net" not in nets:
+            return following
+        return following + p.pace * p.state_net(x[:felt], u[: nets["state_net"].ninputs - felt])
 
     def output(x: Any, u: Any, p: Any) -> Any:
         y = p.C @ x + p.c + (p.D @ drive(u, p) if direct else 0)
@@ -89,3 +91,7 @@ def linear_part(diagram: Diagram) -> Matrices:
 
 def has_direct_term(diagram: Diagram) -> bool:
     return bool(diagram.weights.parameters["D"].trainable.any())
+
+
+def has_integrator(diagram: Diagram) -> bool:
+    return not diagram.weights.parameters["K"].trainable.all()

@@ -19,12 +19,13 @@ from nncontrol.identification.linear import (
 )
 from nncontrol.identification.residuals import innovation_size
 from nncontrol.identification.state_space import linear_part
-from nncontrol.identification.structures.state_space import around
+from nncontrol.identification.structures.around import around
 from nncontrol.identification.trial import Trial
 from nncontrol.identification.workers import Workers
 
 SURVEYED_SAMPLES, LONG_RECORD = 4_000, 10_000
 SHORT_SPAN = 40
+UNEXPLAINED = 0.2
 SPANS_OF_AN_INTEGRATOR = 16
 
 
@@ -140,6 +141,10 @@ def _refined_delays(
         delays, leader = options[best], trials[best]
         if best == 0 or not delays.any():
             break
+    # While a strong nonlinearity is still unexplained, a faint first effect cannot be seen. More
+    # states can make up for a delay that is too short, but nothing for one that is too long.
+    if UNEXPLAINED < leader.error < 0.7 * start.best.error:
+        return np.maximum(delays - 1, np.minimum(delays, 1))
     return delays
 
 

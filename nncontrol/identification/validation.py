@@ -9,9 +9,8 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.prediction import look_ahead, run_after_warmup
 from nncontrol.diagrams.sampling import sampled_for
-from nncontrol.diagrams.simulation import Trajectory, free_run
+from nncontrol.diagrams.simulation import Trajectory
 from nncontrol.diagrams.systems import Block, as_diagram
-from nncontrol.identification.data import delayed, lags_of
 from nncontrol.identification.model import Model
 from nncontrol.identification.report import Residuals, Validation, rms
 from nncontrol.records.channels import labels
@@ -114,16 +113,15 @@ def _half_width(
 
     sizes = model.experience.error_sizes
     usual = np.array([np.interp(100 * level, np.arange(101), column) for column in sizes.T])
-    members, lags, spreads = model.members, lags_of(model.delays), []
-    ends = np.cumsum([lags.sum(), *(member.nstates for member in members)])
+    widths = []
     for (u, _), run in zip(batch.records(), runs, strict=True):
-        late, states = (
-            delayed(model.scalings[0].inward(u), lags)[warmup:],
-            np.split(run.x[warmup], ends)[1:-1],
+        spread = np.pad(model.disagreement(u, run.x[warmup], warmup), [(warmup, 0), (0, 0)])
+        # An integrator gathers the model's bias, so its error grows in proportion to time.
+        growth = np.maximum(
+            1, (np.arange(len(u)) - warmup) / (model.experience.drift_span or np.inf)
         )
-        outputs = [free_run(member, late, x).y for member, x in zip(members, states, strict=True)]
-        spreads.append(np.pad(np.std(outputs, axis=0), [(warmup, 0), (0, 0)]))
-    return np.hypot(usual, ndtri(0.5 + level / 2) * np.vstack(spreads) * model.scalings[1].spread)
+        widths.append(np.hypot(np.outer(growth, usual), ndtri(0.5 + level / 2) * spread))
+    return np.vstack(widths)
 
 
 def _outside(model: Model, u: Array, y: Array) -> dict[str, np.ndarray]:

@@ -9,13 +9,15 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.backends.c import CBody
 from nncontrol.controllers.controller import Controller
-from nncontrol.controllers.tuning import rehearse
+from nncontrol.controllers.tuning import stage
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.graph.symbols import symbol
 from nncontrol.identification.model import Model
 from nncontrol.interchange.files import PathLike, write_atomically
 from nncontrol.records.excitation import random_steps
+from nncontrol.simulation.compiled_loop import run_compiled
+from nncontrol.simulation.scenario import Scenario
 from nncontrol.simulation.status import Status
 
 REPLAYED_STEPS = 200
@@ -116,17 +118,27 @@ def _controller_interface(controller: Controller) -> _Interface:
             "predictive control calls a solver at every step, so it cannot be exported; "
             "use the default design"
         )
-    model, run = controller.model, rehearse(controller)
+    model = controller.model
     sensed = model.output_labels
     moved = tuple(model.input_labels[i] for i in controller.manipulated)
     measured = tuple(model.input_labels[i] for i in controller.measured)
     signals = {"r": sensed, "y": sensed, "applied": moved, "measured": measured}
-    usual = np.tile(model.experience.inputs.mean(axis=0)[controller.measured], (len(run.t), 1))
-    applied = np.vstack([np.full(len(moved), np.nan), run.u.T[:-1]])
-    replayed = np.hstack([run.reference.T, run.y.T, applied, usual])[: 5 * REPLAYED_STEPS]
+    replayed = _steered(controller)
     return _Interface(
         controller.diagram, controller.state, signals, ("u", moved), replayed, is_controller=True
     )
+
+
+def _steered(controller: Controller) -> Array:
+    """Rows of the arguments of `step`, while it takes its model through some set points."""
+    task, diagram, model = controller.task, controller.diagram, controller.model
+    low, high = model.experience.outputs
+    levels = low + np.outer([0.5, 0.7, 0.35, 0.6, 0.4], high - low)
+    r = np.repeat(levels @ np.linalg.inv(task.reference.gain).T, REPLAYED_STEPS // 2, axis=0)
+    setting = stage(task, r, Scenario(), model.experience.inputs.mean(axis=0)[task.manipulated])
+    run, _ = run_compiled(model, model.x0, diagram, diagram.x0, setting)
+    applied = np.vstack([np.full(task.moves, np.nan), run.shown[:-1, : task.moves]])
+    return np.hstack([r, run.y, applied, setting.upsets.measured])
 
 
 def _step_signature(name: str, face: _Interface, real: str) -> str:

@@ -123,7 +123,7 @@ def _model(data: Data) -> Model:
         shaped(known["outputs"], 2, m),
         shaped(known["error_sizes"], 101, m),
         shaped(known["noise"], m),
-        known["span"] and count(known["span"], "span"),
+        *(known.get(name) and count(known[name], name) for name in ("span", "drift_span")),
     )
     baseline = data["baseline"] and _model(data["baseline"])
     dt, names = positive(whole.dt, "dt"), (whole.inputs, whole.outputs)

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array, Indices
+from nncontrol.arrays import Array, Indices, check_size
 from nncontrol.records.cells import as_numbers
 from nncontrol.records.excitation import MOST_SAMPLES
-from nncontrol.records.limits import check_size
 
 DAY = 86_400
 # A stamp may be off its place by this share of the interval.

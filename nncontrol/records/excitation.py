@@ -6,8 +6,7 @@ signals made with different seeds.
 
 import numpy as np
 
-from nncontrol.arrays import Array, count, finite, positive
-from nncontrol.records.limits import check_size
+from nncontrol.arrays import Array, check_size, count, finite, positive
 
 Range = tuple[float, float]
 MOST_SAMPLES = 50_000_000

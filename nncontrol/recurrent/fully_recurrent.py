@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import count
+from nncontrol.arrays import check_size, count
 from nncontrol.blocks.initial_weights import Seed, random_weights
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.records.limits import check_size
 from nncontrol.recurrent.network import Network, read_out
 
 MOST_ORDERED_UNITS = 200

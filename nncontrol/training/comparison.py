@@ -26,6 +26,7 @@ from nncontrol.records.record import Records, listed
 from nncontrol.training.derivatives import gradient
 from nncontrol.training.fit import Fit
 from nncontrol.training.optimizers.descent import Adam
+from nncontrol.training.optimizers.lbfgs import LBFGS
 from nncontrol.training.optimizers.optimizer import Optimizer
 from nncontrol.training.train import paired, train
 
@@ -40,6 +41,7 @@ ENGINES = (
 DEPTHS = (1, 2, 4, 8, 16, 32, 64, 128)
 # Seeds after the first start this far from the diagram's parameters, in their scales.
 SCATTER = 0.1
+ROUNDING = 1e-16
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +64,13 @@ class Comparison:
 
     def __repr__(self) -> str:
         shown = self.table.to_string(float_format="{:.3g}".format)
-        return f"Gradients against the exact one, and training by {type(self.optimizer).__name__}\n{shown}"
+        head = f"Gradients against the exact one, and training by {type(self.optimizer).__name__}"
+        fits = [fit for fits in self.fits.values() for fit in fits]
+        unfinished = any(fit.loss < 0.9 * fit.losses[fit.iterations // 2] for fit in fits)
+        note = (
+            "Note: the losses were still falling; for the best fit, use more iterations or nc.train"
+        )
+        return "\n".join([head, shown, *[note] * unfinished])
 
     def plot(self) -> Any:
         """Draw errors, costs, the effect of truncation and the learning curves. Returns the figure."""
@@ -71,37 +79,27 @@ class Comparison:
         for axis, column in zip(
             axes, ("gradient error", "ns per sample", "memory, kB"), strict=False
         ):
-            axis.barh(
-                self.table.index,
-                self.table[column].clip(lower=1e-17),
-                color=colours,
-                log=axis is axes[0],
-            )
+            axis.barh(self.table.index, self.table[column], color=colours, log=axis is axes[0])
             axis.set(xlabel=column, ylim=(len(colours) - 0.5, -0.5))
             axis.tick_params(labelleft=axis is axes[0])
-        time, error = (
-            self.truncation["ns per sample"],
-            self.truncation["gradient error"].clip(lower=1e-17),
-        )
-        axes[3].semilogy(time, error, "o-", color="0.3")
-        for depth in self.truncation.index:
-            axes[3].annotate(depth, (time[depth], error[depth]), (4, 4), textcoords="offset points")
-        axes[3].set(xlabel="ns per sample, by truncation depth", ylabel="gradient error")
-        for colour, fits in zip(colours, self.fits.values(), strict=True):
-            for fit in fits:
-                axes[4].semilogy(fit.losses, color=colour, linewidth=1, alpha=0.7)
-                axes[5].loglog(
-                    fit.seconds[1:], fit.losses[1:], color=colour, linewidth=1, alpha=0.7
-                )
-        axes[4].set(xlabel="iteration", ylabel="loss")
+        axes[0].set_xlim(ROUNDING / 10, 2 * max(self.table["gradient error"].max(), 1))
+        axes[3].loglog(self.truncation["gradient error"].clip(lower=ROUNDING), "o-", color="0.3")
+        axes[3].set(xlabel="truncation depth", ylabel="gradient error")
+        for colour, (name, fits) in zip(colours, self.fits.items(), strict=True):
+            for fit in fits[:1]:
+                axes[4].semilogy(fit.losses, color=colour, linewidth=1, label=name)
+                axes[5].loglog(fit.seconds[1:], fit.losses[1:], color=colour, linewidth=1)
+        axes[4].set(xlabel="iteration", ylabel="loss, from the first start")
         axes[5].set(xlabel="seconds", ylabel="loss")
+        if axes[4].lines:
+            axes[4].legend(fontsize="small")
         return figure
 
 
 def compare(
     diagram: Block,
     record: Records,
-    engines: Sequence[Engine] = ENGINES,
+    engines: Sequence[Engine] | None = None,
     optimizer: Optimizer | None = None,
     *,
     iterations: int = 200,
@@ -114,12 +112,15 @@ def compare(
     compare engines on training a controller, pass `*nc.controller_problem(...)`.
 
     Args:
+        engines: By default, the exact ones and those approximate ones that suit the optimizer.
         optimizer: The one optimizer that all engines drive. By default Adam, which suits them all.
         seeds: The number of starts: the diagram's own parameters, and others scattered around them.
     """
     import pandas as pd
 
     model, optimizer = as_diagram(diagram), optimizer or Adam(0.02)
+    if engines is None:
+        engines = [e for e in ENGINES if e.reach() is None or not isinstance(optimizer, LBFGS)]
     for engine in engines:
         paired(engine, optimizer, 0)
     starts = [_scattered(model, seed) for seed in range(count(seeds, "seeds"))]

@@ -29,24 +29,23 @@ class NormalEquations(NamedTuple):
         """The parameters' curvature with the states eliminated, and the states' inverse curvature."""
         inverse = np.linalg.inv(self.own + damping * np.eye(self.own.shape[1]))
         rows = self.own.shape[0] * self.own.shape[1], len(self.shared)
-        return self.shared - self.coupling.reshape(rows).T @ (inverse @ self.coupling).reshape(
-            rows
-        ), inverse
+        eliminated = self.coupling.reshape(rows).T @ (inverse @ self.coupling).reshape(rows)
+        return self.shared - eliminated, inverse
 
     def step(self, damping: float, held: np.ndarray) -> Array:
         """The damped Gauss-Newton step in which the parameters that are `held` do not move."""
-        from scipy.linalg import cho_factor, cho_solve
+        # LAPACK's own Cholesky solver, because on small problems SciPy's checks take longer than it.
+        from scipy.linalg.lapack import dposv
 
         split, free = len(self.shared), ~held[: len(self.shared)]
         curvature, inverse = self.reduced(damping)
+        curvature.flat[:: split + 1] += damping
         by_states = self.slopes[split:].reshape(*self.own.shape[:2], 1)
         slopes = self.slopes[:split] - (self.coupling * (inverse @ by_states)).sum(axis=(0, 1))
-        damped = (curvature if free.all() else curvature[np.ix_(free, free)]) + damping * np.eye(
-            free.sum()
-        )
         step = np.zeros(split)
         if free.any():
-            step[free] = -cho_solve(
-                cho_factor(damped, check_finite=False), slopes[free], check_finite=False
-            )
+            moving = curvature if free.all() else curvature[np.ix_(free, free)]
+            _, step[free], failed = dposv(moving.T, -slopes[free], lower=True, overwrite_a=True)
+            if failed:
+                raise np.linalg.LinAlgError("the damped curvature is not positive definite")
         return np.append(step, -inverse @ (by_states + (self.coupling @ step)[..., None]))

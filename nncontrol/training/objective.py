@@ -38,9 +38,15 @@ class Objective:
         self.lower, self.upper = (bound / self.scale for bound in self._bounds)
         self.decay = padded(decay, 0.0)
         self.start = np.clip(values / self.scale, self.lower, self.upper)
-        self._latest: tuple[Array, Array] | None = None
+        self._latest: tuple[Array, Problem] | None = None
 
     def at(self, point: Array) -> Problem:
+        # A point that is accepted is asked for again at once.
+        if self._latest is None or not np.array_equal(self._latest[0], point):
+            self._latest = point.copy(), self._problem_at(point)
+        return self._latest[1]
+
+    def _problem_at(self, point: Array) -> Problem:
         values = np.clip(point * self.scale, *self._bounds)
         diagram = self.problem.diagram.with_parameters(values[: self.shared])
         states = self.problem.states
@@ -54,23 +60,15 @@ class Objective:
         """Go on with other data."""
         self.problem, self._latest = problem, None
 
-    def outputs(self, point: Array) -> Array:
-        if self._latest is None or self._latest[0] is not point:
-            self._latest = point, self.at(point).outputs()
-        return self._latest[1]
-
     def penalty(self, point: Array) -> float:
         return 0.5 * float(self.decay @ point**2)
 
     def value(self, point: Array) -> float:
         """Infinite where the run diverges."""
+        if not np.isfinite(point).all():
+            return np.inf
         try:
-            usable = np.isfinite(point).all()
-            return (
-                self.problem.loss_of(self.outputs(point)) + self.penalty(point)
-                if usable
-                else np.inf
-            )
+            return self.problem.loss_of(self.at(point).outputs()) + self.penalty(point)
         except DivergenceError:
             return np.inf
 

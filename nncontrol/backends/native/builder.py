@@ -13,6 +13,8 @@ from nncontrol.arrays import Array, Indices
 from nncontrol.graph.symbols import Shape
 
 CACHE_LINE = 8
+# LLVM takes time in proportion to the square of the instructions in a block.
+LONGEST_BLOCK = 1500
 
 
 class Vector(NamedTuple):
@@ -78,10 +80,10 @@ class Builder:
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self.lines: list[str] = ["entry:"]
+        self.lines: list[str] = ["entry:", "%never = icmp eq ptr %scratch, null"]
         self.globals: dict[str, None] = {}
         self.scratch_size = 0
-        self._block = "entry"
+        self._block, self._block_start = "entry", 0
         self._lanes: list[tuple[Vector, int] | float] = []
         self._gathered: dict[tuple[int, ...], Vector] = {}
         self._names = 0
@@ -91,6 +93,10 @@ class Builder:
         return f"v{self._names}"
 
     def emit(self, instruction: str) -> str:
+        if len(self.lines) > self._block_start + LONGEST_BLOCK:
+            # LLVM would join the two blocks again, were it not for a way out that is never taken.
+            self.lines.append(f"br i1 %never, label %exit, label %{(after := self.name())}")
+            self.label(after)
         result = "%" + self.name()
         self.lines.append(f"{result} = {instruction}")
         return result
@@ -171,7 +177,7 @@ class Builder:
 
     def label(self, name: str) -> None:
         self.lines.append(f"{name}:")
-        self._block = name
+        self._block, self._block_start = name, len(self.lines)
 
     @contextmanager
     def repeat(self, times: int | str, carried: list[Any] | None = None) -> Iterator[str]:
@@ -193,6 +199,7 @@ class Builder:
         top = len(self.lines)
         yield counter
         following = self.emit(f"add nuw nsw i64 {counter}, 1")
+        done, after = self.emit(f"icmp eq i64 {following}, {times}"), self.name()
         merges = [(counter, "i64", "0", following)] + [
             (name, a.type, a.name, b.name) if isinstance(a, Vector) else (name, "ptr", a, b)
             for name, a, b in zip(names, first, values, strict=True)
@@ -201,7 +208,6 @@ class Builder:
             f"{name} = phi {kind} [{a}, %{before}], [{b}, %{self._block}]"
             for name, kind, a, b in merges
         ]
-        done, after = self.emit(f"icmp eq i64 {following}, {times}"), self.name()
         self.lines.append(f"br i1 {done}, label %{after}, label %{head}")
         self.label(after)
 

@@ -112,16 +112,26 @@ class Loop:
     def _pieces(
         self, table: Indices, apart: bool, arrays: dict[str, Array]
     ) -> Iterator[tuple[Indices, dict[str, Array]]]:
-        length, done = max(1, LONGEST_CALL // self.operations), 0
-        for run, (first, last) in enumerate(table.tolist()):
-            starts = range(first, last, length)
-            for start in reversed(starts) if self.backward else starts:
+        """The work in short calls: several whole spans, or a stretch of a long one."""
+        length, run = max(1, LONGEST_CALL // self.operations), 0
+        done = np.cumsum(np.append(0, table[:, 1] - table[:, 0]))
+        own_row = [*self._carried, *(self._summed if apart else ())]
+
+        def views(run: int, steps: int) -> dict[str, Array]:
+            rows = dict.fromkeys(own_row, run) | dict.fromkeys(self._written, steps)
+            return arrays | {name: arrays[name][row:] for name, row in rows.items()}
+
+        while run < len(table):
+            if (end := int(done.searchsorted(done[run] + length, "right")) - 1) > run:
+                yield table[run:end], views(run, done[run])
+                run = end
+                continue
+            (first, last), steps = table[run], done[run]
+            for start in range(first, last, length)[:: -1 if self.backward else 1]:
                 stop = min(start + length, last)
-                own_row = [*self._carried, *(self._summed if apart else ())]
-                views = arrays | {name: arrays[name][run:] for name in own_row}
-                views |= {name: arrays[name][done:] for name in self._written}
-                yield np.array([[start, stop]]), views
-                done += stop - start
+                yield np.array([[start, stop]]), views(run, steps)
+                steps += stop - start
+            run += 1
 
 
 def _listed(groups: Mapping[str, Group]) -> dict[str, list[Symbol]]:

@@ -60,7 +60,16 @@ class ScanWriter:
             f"define void @run(i64 %runs, ptr %spans, i64 %apart, ptr noalias %scratch{arrays})"
         )
         attributes = f'nounwind "min-legal-vector-width"="{64 * self.code.width}" {{'
-        return "\n".join([*self.code.globals, header, attributes, *self.code.lines, "ret void }"])
+        return "\n".join(
+            [
+                *self.code.globals,
+                header,
+                attributes,
+                *self.code.lines,
+                "br label %exit",
+                "exit: ret void }",
+            ]
+        )
 
     def _places(self, groups: Groups, row: int | str) -> Iterator[tuple[Symbol, View]]:
         """Where each symbol is in a row of its array."""

@@ -2,43 +2,35 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.structures.around import around, orders_near
+from nncontrol.identification.structures.growth import deepened, widened
+from nncontrol.identification.structures.integrating import (
+    integrating_candidates,
+    is_one_integrator,
+)
 from nncontrol.identification.structures.narx import NARX
-from nncontrol.identification.structures.state_space import around, orders_near, widened
-from nncontrol.identification.structures.structure import Candidate, ModelStructure
-from nncontrol.identification.trial import Trial
+from nncontrol.identification.structures.structure import Candidate, Growth, ModelStructure
 
 
 @dataclass(frozen=True)
 class Automatic(ModelStructure):
     """As many of these as the budget allows, likeliest first."""
 
-    holds_linear = True
+    holds_linear = averages = True
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         orders, outputs = orders_near(start, None), start.best.diagram.noutputs
         width, narrow = 6 + 2 * outputs, 3 + outputs
         general = {"state_net": width, "readout_net": narrow}
-        if start.shooting.integrating and outputs == 1 and start.best.diagram.ninputs:
-            # A network that sees the sum could learn the record's path by heart.
-            sizes = [
-                (2, 3, 0.03),
-                (2, width, 0.03),
-                (3, width, 0.03),
-                (2, 3, 1),
-                (3, 3, 1),
-                (2, 3, 0.001),
-            ]
-            return [
-                around(start, n, {"state_net": h}, decay, integrator=True) for n, h, decay in sizes
-            ]
+        if is_one_integrator(start):
+            return integrating_candidates(start)
         regression = NARX(max(2, -(-orders[-1] // outputs)), None, 2 * width).candidates(start)[:1]
         return [
             *(around(start, n, general) for n in orders),
             around(start, start.order, {"input_net": narrow, "output_net": narrow}),
             *(around(start, n, {"state_net": width}, 0.03) for n in orders),
+            *(around(start, n, {"state_net": width}, 0.03, affine=True) for n in orders[-2:]),
             *(around(start, n, {"state_net": 2 + outputs}) for n in orders[:2]),
             around(
                 start,
@@ -48,8 +40,9 @@ class Automatic(ModelStructure):
             ),
             around(start, orders[0], {"input_net": narrow + 2}, 0.03),
             around(start, start.order, {"output_net": narrow + 2}, 0.03),
-            *(regression if start.shooting.span is None else []),
+            # Even the first fit of a NARX model with many outputs would take all the budget.
+            *(regression if start.shooting.span is None and outputs <= 2 else []),
         ]
 
-    def larger(self, trial: Trial, random: np.random.Generator) -> Trial | None:
-        return widened(trial, random) if "pace" in trial.diagram.weights else None
+    def growths(self) -> list[Growth]:
+        return [widened, deepened]

@@ -81,16 +81,28 @@ class GreyBox(ModelStructure):
             ]
         return candidates
 
-    def estimates(self, trial: Trial) -> dict[str, tuple[float, float]]:
-        diagram = trial.diagram
-        found = zip(
-            diagram.parameter_names, diagram.parameters, standard_errors(trial), strict=True
+    def estimates(self, trial: Trial) -> tuple[dict[str, tuple[float, float]], list[str]]:
+        weights, estimates, doubts = trial.diagram.weights, {}, []
+        columns = (
+            trial.diagram.parameters,
+            standard_errors(trial),
+            weights.scale,
+            weights.lower,
+            weights.upper,
         )
-        return {
-            name: (float(value), float(error))
-            for name, value, error in found
-            if name.count(",") == 0 and "net." not in name
-        }
+        for name, value, error, scale, *bounds in zip(weights.labels(), *columns, strict=False):
+            if "," in name or "net." in name:
+                continue
+            estimates[name] = float(value), float(error)
+            if value in bounds:
+                doubts.append(
+                    f"{name} ended on its bound, {value:g}; widen that, or mend the equations"
+                )
+            elif error > max(abs(value), scale):
+                doubts.append(f"the record does not fix {name}; others may stand in for it")
+        if any(name.startswith("correction_net.") for name in weights):
+            doubts.append("the network shares the work, so for physical values use hidden=None")
+        return estimates, doubts
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from nncontrol.identification.trial import Trial
 from nncontrol.records.record import Record
 
 Hidden = int | Sequence[int]
+Growth = Callable[[Trial, np.random.Generator], Trial | None]
+"""Gives the same function with more room to learn, if it can. Its name goes into the label."""
 
 
 class Candidate(NamedTuple):
@@ -30,6 +32,13 @@ class ModelStructure(ABC):
     states: int | None = None
     # Whether it works on standardised signals behind a delay line, or on the record as it is.
     black_box = True
+    # Whether the model may be the mean of several fits.
+    averages = False
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether the user has chosen the network's size, which leaves little to search."""
+        return False
 
     @property
     def holds_linear(self) -> bool:
@@ -42,9 +51,9 @@ class ModelStructure(ABC):
     @abstractmethod
     def candidates(self, start: LinearStart) -> list[Candidate]: ...
 
-    def larger(self, trial: Trial, random: np.random.Generator) -> Trial | None:
-        """The same model with more room to learn, if its size is left to the search."""
-        return None
+    def growths(self) -> list[Growth]:
+        """The ways in which the search may enlarge its best model."""
+        return []
 
     def ports(self, record: Record) -> Diagram:
         """A diagram with the model's channels, by which records are matched."""
@@ -58,9 +67,9 @@ class ModelStructure(ABC):
         """The delays, if the structure leaves no choice."""
         return None
 
-    def estimates(self, trial: Trial) -> dict[str, tuple[float, float]]:
-        """The value and standard error of each parameter that has a physical meaning."""
-        return {}
+    def estimates(self, trial: Trial) -> tuple[dict[str, tuple[float, float]], list[str]]:
+        """The value and standard error of each physical parameter, and any reasons to doubt them."""
+        return {}, []
 
 
 def silent_net(inputs: int, outputs: int, hidden: Hidden, random: np.random.Generator) -> Diagram:

@@ -1,0 +1,52 @@
+"""From the search's ranking to the fits that make up the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nncontrol.arrays import Array
+from nncontrol.identification.model import consensus
+from nncontrol.identification.search import Entry
+from nncontrol.identification.trial import Trial, score
+
+MOST_MEMBERS = 12
+# A network has to beat the linear model's held-out error by this factor, and beyond doubt by that.
+MARGIN, CERTAIN = 0.97, 0.7
+STRETCHES = 8
+
+
+def mean_errors(entries: Sequence[Entry]) -> Array:
+    return np.mean([entry.errors for entry in entries], axis=0)
+
+
+def is_clearly_better(errors: Array, linear: Array, handicap: float) -> bool:
+    """Whether the held-out gain is larger than its scatter from one stretch to the next."""
+    held = np.isfinite(errors).any(axis=1)
+    ours, theirs = (np.array_split(rows[held], STRETCHES) for rows in (errors, linear))
+    gains = np.log([score(b) / score(a) for a, b in zip(ours, theirs, strict=True)])
+    is_steady = gains.mean() > 1.5 * gains.std() / np.sqrt(STRETCHES - 1)
+    ratio = handicap * score(errors) / score(linear)
+    return bool(ratio < CERTAIN or (ratio < MARGIN and is_steady))
+
+
+def fits_of(entries: Sequence[Entry]) -> list[Trial]:
+    """The best entry's first, and without those that went astray."""
+    share = MOST_MEMBERS // len(entries)
+    ranked = (sorted(entry.trials, key=lambda t: score(t.errors))[:share] for entry in entries)
+    first, *others = (trial for trials in ranked for trial in trials)
+    return [first, *(t for t in others if score(t.errors) <= 1.5 * entries[0].error)]
+
+
+def members_of(
+    finished: Sequence[tuple[Trial, float]], errors: Array, to_beat: float, fading: bool
+) -> list[Trial]:
+    """The fits worth averaging, the most typical first.
+
+    A fit can be good from its own initial state and yet fragile from an estimated one, so each
+    comes with its score from there.
+    """
+    fair = 1.5 * max(score(errors), min(restarted for _, restarted in finished))
+    members = [trial for trial, restarted in finished if restarted <= min(fair, to_beat)]
+    members = [t for t in members if not (fading and t.remembers)] or members
+    agreed = consensus([t.y for t in members]) if members else 0
+    return sorted(members, key=lambda t: score(t.y - agreed))
