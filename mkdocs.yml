@@ -18,5 +18,6 @@ nav:
   - gallery.md
   - reference.md
   - figures.md
+  - limits.md
   - architecture.md
   - from-matlab.md

@@ -37,14 +37,16 @@ def vector(value: ArrayLike, size: int, what: str) -> Array:
     return array.ravel() if array.ndim else np.full(size, array)
 
 
-def count(value: Any, what: str, least: int = 1) -> int:
-    """`value` as a whole number of at least `least`."""
+def count(value: Any, what: str, least: int = 1, most: float = np.inf) -> int:
+    """`value` as a whole number from `least` to `most`."""
     try:
         whole = operator.index(value)
     except TypeError:
         raise TypeError(f"{what} must be a whole number, not {value!r}") from None
     if whole < least:
         raise ValueError(f"{what} must be at least {least}, not {whole}")
+    if whole > most:
+        raise ValueError(f"{what} is {whole:,}, and the limit is {most:,}; ask for fewer")
     return whole
 
 

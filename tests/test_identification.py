@@ -9,6 +9,10 @@ import pytest
 from experiments import DT, fit, logged, model, plant, quick, record, steps
 
 import nncontrol as nc
+from nncontrol.diagrams.batch import Batch
+from nncontrol.diagrams.estimation import StatePrior
+from nncontrol.identification.structures.growth import deepened, widened
+from nncontrol.identification.trial import Trial
 
 TEST = record(seed=1)
 
@@ -307,3 +311,50 @@ def test_a_network_too_large_for_its_record_does_no_harm():
     system = ct.tf([0.2, 0.1], [1, -1.2, 0.5], DT)
     train, test = logged(system, steps(200), noise=0.2), logged(system, steps(seed=1), noise=0)
     assert fit(quick(train, nc.NeuralStateSpace(3, 12)), test) > 90
+
+
+def test_the_filter_finds_a_state_that_it_had_put_beyond_the_sensors_scale():
+    tank = nc.Discrete(lambda x, u: 0.99 * x + u, lambda x, u: np.minimum(x, 10), states=1, x0=5)
+    u = np.repeat([1.0, 0.0], [10, 60])
+    test = nc.Record(u, tank(np.where(u > 0, 0.6, -0.1)))
+    prior = StatePrior(np.array([[5.0]]), np.eye(1), np.eye(1), np.array([1e-4]))
+    assert abs(tank.replace(prior=prior).predict(test).y - test.y)[0, 25:].max() < 0.15
+
+
+def test_a_slide_with_dry_friction_is_found_and_holds_for_larger_forces():
+    def slide(x, u):
+        return [x[0] + 0.01 * x[1], x[1] + 0.02 * (u[0] - x[1] - 0.3 * np.tanh(30 * x[1]))]
+
+    system = nc.Discrete(slide, lambda x, u: x[0], states=2)
+    train, test = (
+        logged(system, nc.random_steps(3000, (-size, size), hold=(30, 150), seed=seed), 1e-5)
+        for seed, size in ((1, 1), (2, 1.3))
+    )
+    result = nc.identify(train, nc.NeuralStateSpace(2, 4), delay=1, effort=0.3)
+    assert fit(result.model, test) > 97
+    report = nc.validate(result.model, test)
+    assert report.half_width[-1] > 5 * report.half_width[100]
+
+
+def test_a_state_is_added_without_changing_the_function():
+    member = quick(record(), nc.NeuralStateSpace(1, 3)).members[0]
+    batch = Batch.of(member, record(100))
+    trial = Trial(member, member.x0[None], batch)
+    for growth, states in ((deepened, 2), (widened, 1)):
+        larger = growth(trial, np.random.default_rng(0))
+        assert larger.diagram.nstates == states
+        assert len(larger.diagram.parameters) > len(member.parameters)
+        np.testing.assert_allclose(larger.y, trial.y, atol=1e-12)
+
+
+def test_doubtful_physical_parameters_are_pointed_out():
+    guesses = {"pole": nc.Parameter(0.5, 0, 0.7), "gain": 0.5, "twin": 0.5}
+    equations = nc.Discrete(
+        lambda x, u, p: p.pole * x + p.gain * p.twin * np.tanh(u), states=1, parameters=guesses
+    )
+    notes = nc.identify(record(300), nc.GreyBox(equations, None), delay=1, effort=0.1).notes
+    assert [note.split(";")[0] for note in notes] == [
+        "pole ended on its bound, 0.7",
+        "the record does not fix gain",
+        "the record does not fix twin",
+    ]

@@ -2,13 +2,17 @@
 
 import tracemalloc
 
+import control as ct
 import numpy as np
 import pytest
+from experiments import controller
 
 import nncontrol as nc
 import plants
 
 BOX = nc.BrainStateInABox(np.eye(2))
+NAMES = {"nc": nc, "np": np, "ct": ct, "plants": plants, "BOX": BOX, "controller": controller}
+NAMES["noise"] = lambda samples: nc.Record(*np.random.default_rng(0).normal(size=(2, samples)))
 TOO_LARGE = {
     "nc.MLP(1000, 1, [10**6])": "weights",
     "nc.MLP(1, 1, [3000] * 100)": "weights",
@@ -19,6 +23,15 @@ TOO_LARGE = {
     "nc.LSTM(1, 1, 10**6)": "weights",
     "nc.TimeConstantNet(1, 1, 10**9)": "weights",
     "nc.TLFN(1, 1, nc.Gamma(2), 10**9)": "weights",
+    "nc.jacobian(nc.MLP(1, 1, [300, 300]), noise(10**5))": "numbers in one result",
+    "nc.gradient(nc.Elman(1, 1, 250), noise(9), nc.RTRL())": "numbers at every step",
+    "nc.train(nc.MLP(1, 1, [99, 99]), noise(9), None, nc.ExtendedKalman())": "covariances",
+    "nc.Delay(3000).simulate(noise(100), 50)": "states to be estimated",
+    "nc.series(*[nc.Gain(1)] * 5000)": "blocks",
+    "nc.design_controller(nc.Delay(600), ct.tf(1, [1, 0], 1), (0, 1))": "states",
+    "nc.design_controller(nc.Delay(1, 60), ct.tf(1, [1, 0], 1), (0, 1))": "channels",
+    "nc.design_controller(nc.Delay(1), ct.tf(1, [1e9, 1]), (0, 1))": "samples in a time constant",
+    "nc.study(1, controller(), [0], seeds=10**10)": "runs",
     "nc.Delay(10**9)": "states",
     "nc.TapLine(10**7)": "states",
     "nc.TapLine(1, 10**9)": "states",
@@ -57,14 +70,31 @@ def test_an_oversized_request_names_the_limit_and_a_cure(request_, what):
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match=rf"[\d,]+ {what}.*, and the limit is [\d,]+; \w+"):
-            eval(request_, {"nc": nc, "np": np, "plants": plants, "BOX": BOX})
+            eval(request_, NAMES)
         assert tracemalloc.get_traced_memory()[1] < 100e6
     finally:
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize(
+    "request_",
+    [
+        "nc.NeuralStateSpace(5000)",
+        "nc.NARX(10**4)",
+        "nc.Sum(width=10**9)",
+        "nc.Scenario(dead_time=10**9)",
+        "nc.compare(nc.MLP(1, 1), noise(9), seeds=10**9)",
+        "nc.Continuous(lambda x, u: u, states=1).discretize(1, 10**8)",
+    ],
+)
+def test_an_oversized_count_names_its_limit(request_):
+    with pytest.raises(ValueError, match=r"is [\d,]+, and the limit is [\d,]+; ask for fewer"):
+        eval(request_, NAMES)
+
+
 def test_large_requests_work():
     assert nc.MLP(1, 1, [1000, 1000]).parameters.size > 10**6
+    assert nc.MLP(2000, 1, [500])(np.zeros(2000)).shape == (1,)
     assert nc.Delay(100_000)(np.ones(3)).tolist() == [0, 0, 0]
     assert np.ptp(nc.prbs(10, hold=10**11)) == 0
     grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 300)] * 2), axis=-1).reshape(-1, 2)

@@ -43,13 +43,8 @@ class Controller:
     def __init__(
         self, diagram: Diagram, layout: Layout, task: Task, adapts: bool, notes: list[str]
     ) -> None:
-        self.diagram, self.layout, self.task, self.adapts, self.notes = (
-            diagram,
-            layout,
-            task,
-            adapts,
-            notes,
-        )
+        self.diagram, self.layout, self.task = diagram, layout, task
+        self.adapts, self.notes = adapts, notes
         self.manipulated, self.measured = task.manipulated, task.measured
         self._bind(diagram.x0, np.zeros(diagram.noutputs))
 

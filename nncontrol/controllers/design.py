@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices, count, limit_pair
+from nncontrol.arrays import Array, Indices, check_size, count, limit_pair
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Adaptive
 from nncontrol.controllers.designs.design import Design
@@ -21,6 +21,7 @@ from nncontrol.identification.model import Model
 from nncontrol.records.record import Record
 from nncontrol.training.threads import single_threaded_algebra
 
+MOST_CHANNELS, MOST_STATES, LONGEST_DELAY = 64, 200, 1_000
 Limits = tuple[ArrayLike, ArrayLike]
 
 
@@ -86,12 +87,13 @@ def _task(
 ) -> Task:
     plant = as_diagram(model)
     moved = _manipulated(plant, manipulated)
+    _check_size(plant)
+    if isinstance(plant, Model) and limits is None:
+        limits = plant.experience.inputs[0, moved], plant.experience.inputs[1, moved]
     if not isinstance(plant, Model) and (limits is None or len(moved) < plant.ninputs):
         raise ValueError(
             "a plant given by its equations needs limits, and all its inputs manipulated"
         )
-    if limits is None:
-        limits = tuple(plant.experience.inputs[:, moved])  # type: ignore[assignment,attr-defined]
     bounds = limit_pair(limits, len(moved), "limits")
     dt = plant.dt or getattr(reference_model, "dt", 0) or (0 if plant.is_continuous else 1)
     if not dt:
@@ -117,12 +119,21 @@ def _task(
     return task
 
 
+def _check_size(plant: Diagram) -> None:
+    """A step of the controller costs the cube of the states, and is unrolled over the dead time."""
+    check_size(plant.ninputs + plant.noutputs, "channels", MOST_CHANNELS, "control it in parts")
+    core = plant.members[0] if isinstance(plant, Model) else plant
+    check_size(core.nstates, "states", MOST_STATES, "identify a smaller model of it")
+    if isinstance(plant, Model):
+        check_size(plant.delays.max(), "samples of delay", LONGEST_DELAY, "sample more slowly")
+
+
 def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:
     names = list(model.input_labels)
-    wanted = (
-        range(len(names)) if chosen is None else [chosen] if isinstance(chosen, str) else chosen
-    )
-    found = [names.index(x) if x in names else x for x in wanted]  # type: ignore[arg-type]
+    if chosen is None:
+        chosen = range(len(names))
+    wanted: Sequence[Any] = [chosen] if isinstance(chosen, str) else chosen
+    found = [names.index(x) if x in names else x for x in wanted]
     if not found or len(set(found)) < len(found) or not set(found) <= set(range(len(names))):
         raise ValueError(
             f"manipulated is {chosen!r}; choose one or more of the model's inputs, {names}"

@@ -23,7 +23,7 @@ class Hunting:
         self.rates = task.rates / task.scaling(task.manipulated).spread
         self.swing = SWING * np.ptp(task.usable_range, axis=0)
         # Slower swings are taken for the answer to a load that comes and goes.
-        self.longest = 2 * task.reference.settling + 3 * task.dead_time + 20
+        self.longest = 2 * task.settling + 3 * task.dead_time + 20
 
     def at_rest(self, u: Any) -> Memory:
         counts = dict.fromkeys(("turns", "since_turn", "surprised"), 0 * u)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nncontrol.arrays import Array
+from nncontrol.arrays import Array, check_size
 from nncontrol.diagrams.systems import state_space
 from nncontrol.records.channels import check_periods
+
+SLOWEST = 100_000
 
 
 class Reference(NamedTuple):
@@ -35,9 +37,8 @@ class Reference(NamedTuple):
         matrices = state_space(system)
         if system.isctime(strict=True):
             matrices = state_space(control.ss(*matrices).sample(dt))
-        if system.issiso():
-            matrices = tuple(np.kron(np.eye(outputs), matrix) for matrix in matrices)  # type: ignore[assignment]
-        A, B, C, D = matrices
+        copies = np.eye(outputs if system.issiso() else 1)
+        A, B, C, D = (np.kron(copies, matrix) for matrix in matrices)
         if D.shape != (outputs, outputs):
             raise ValueError(
                 f"the reference model is {D.shape}; give a SISO one or {outputs} x {outputs}"
@@ -47,6 +48,8 @@ class Reference(NamedTuple):
             raise ValueError(
                 f"the reference model has a pole of size {radius:.3g} in z; make it stable{hint}"
             )
+        cure = "make the reference model faster, or sample more slowly"
+        check_size(1 / (1 - radius), "samples in a time constant", SLOWEST, cure)
         rest = np.linalg.solve(np.eye(len(A)) - A, B)
         if np.linalg.cond(gain := C @ rest + D) > 1e9:
             raise ValueError("the reference model has no steady-state gain; give it a gain of 1")
@@ -58,7 +61,6 @@ class Reference(NamedTuple):
         size = np.abs(rest).max(initial=1e-300)
         return Reference(self.A, size * self.C / spread[:, None], rest / size, self.gain)
 
-    @property
     def settling(self) -> int:
         """About how many samples it takes to settle."""
         left, power = self.rest, 0

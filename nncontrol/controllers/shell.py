@@ -173,7 +173,7 @@ class Shell:
         goal = self.sensed.inward(reference.gain @ np.where(np.isfinite(r), r, 0))
         goal = np.where(np.all(np.isfinite(r)), goal.clip(*GOALS), memory["goal"])
         change = goal - memory["goal"]
-        fading = np.exp(-3 / (reference.settling + self.task.dead_time + 5))
+        fading = np.exp(-3 / (self.task.settling + self.task.dead_time + 5))
         # An actuator that does not follow teaches nothing about the plant.
         jammed = np.any((last == memory["applied"]) & (last != memory["command"]))
         stir = np.where(jammed, 0, fading * memory["stir"] + np.sum(abs(change)))

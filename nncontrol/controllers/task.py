@@ -49,6 +49,10 @@ class Task:
     def outputs(self) -> int:
         return self.model.noutputs
 
+    @cached_property
+    def settling(self) -> int:
+        return self.reference.settling()
+
     @property
     def lags(self) -> Indices:
         return lags_of(self.model.delays)

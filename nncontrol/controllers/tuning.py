@@ -103,7 +103,7 @@ class Stand:
 
 
 def hold_time(task: Task) -> int:
-    return int(np.clip(2 * (task.reference.settling + task.dead_time) + 15, 30, 400))
+    return int(np.clip(2 * (task.settling + task.dead_time) + 15, 30, 400))
 
 
 def _set_points(task: Task, visited: Any) -> Array:
@@ -152,7 +152,7 @@ class Rehearsals:
         ]
         moved, spread = task.scaling(task.manipulated), task.model.scalings[1].spread
         room = np.ptp(task.usable_range, axis=0)
-        reach = np.abs(task.step_response(task.reference.settling + 1)[:, -1]) @ room
+        reach = np.abs(task.step_response(task.settling + 1)[:, -1]) @ room
         small = np.clip(
             0.15 * np.median(reach) / np.ptp(task.output_range, axis=0).mean(), 0.01, SMALL_STEPS
         )

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from nncontrol.arrays import check_size, count
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Weight, Weights
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.diagrams.wiring import Part, Wiring
 from nncontrol.records.channels import Channels, Names, check_periods, named
 
-MOST_BLOCKS = 2_000
+MOST_BLOCKS, WIDEST_SUM = 2_000, 100_000
 
 
 class Sum(Diagram):
@@ -22,6 +23,7 @@ class Sum(Diagram):
     def __init__(
         self, terms: str | Sequence[str] = "++", output: str | None = None, width: int = 1
     ):
+        count(width, "width", most=WIDEST_SUM)
         signs = [-1 if term.startswith("-") else 1 for term in terms]
         names = [term.lstrip("+-") for term in terms]
         if not signs or (isinstance(terms, str) and any(names)):
@@ -155,8 +157,7 @@ def wire(
     output_names: Names = (),
 ) -> Diagram:
     """One flat diagram. Wires are numbered: the inputs first, then each block's outputs."""
-    if sum(len(block.wiring.parts) for block in blocks) > MOST_BLOCKS:
-        raise ValueError(f"a diagram holds at most {MOST_BLOCKS:,} blocks; use wider ones")
+    check_size(sum(len(b.wiring.parts) for b in blocks), "blocks", MOST_BLOCKS, "use wider ones")
     owners = [(b, port) for b, block in enumerate(blocks) for port in range(block.noutputs)]
     starts = list(accumulate((len(block.wiring.drivers) for block in blocks), initial=ninputs))
 

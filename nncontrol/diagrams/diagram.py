@@ -251,7 +251,7 @@ class Diagram:
         """
         from nncontrol.diagrams.sampling import discretize
 
-        return discretize(self, positive(dt, "dt"), count(substeps, "substeps"), method)
+        return discretize(self, positive(dt, "dt"), count(substeps, "substeps", most=1000), method)
 
     def plot(self, dual: bool = False) -> Any:
         """Draw the blocks and their wires, or the dual that BPTT runs, and return the figure."""

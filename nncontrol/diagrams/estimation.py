@@ -4,19 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nncontrol.arrays import Array
+from nncontrol.arrays import Array, check_size
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import Trajectory, free_run
 from nncontrol.diagrams.structure import Structure
 from nncontrol.graph.dual import linearised
-from nncontrol.graph.symbols import concatenate, symbol
+from nncontrol.graph.symbols import concatenate, ordered, symbol
 from nncontrol.kalman import kalman_update
 
 # The start of a warm-up is filtered this often, each time from the last pass's smoothed start.
 PASSES = 4
 SMOOTHED_SAMPLES = 200
 TOLERATED = 10
+MOST_STATES = 1_000
 
 
 class StatePrior(NamedTuple):
@@ -47,7 +48,16 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
     estimate, covariance, drift = symbol(size), symbol(size, size), symbol(n, n)
     measured, noise = symbol(m), symbol(m)
 
-    y, slopes = linearised(lambda x: structure.graph(x, step.u, *step.weights)[1], estimate[:n])
+    typical = symbol(n)
+
+    def output(x: Any) -> Any:
+        return structure.graph(x, step.u, *step.weights)[1]
+
+    y, slopes = linearised(output, estimate[:n])
+    if any(x.op == "select" for x in ordered([step.y])):
+        # An output at the end of its scale has no slope, and would leave the filter blind.
+        flat = np.all(slopes == 0, axis=1) & (y != measured)
+        slopes = np.where(flat[:, None], linearised(output, typical)[1], slopes)
     seen = np.isfinite(measured)
     error = np.where(seen, y - measured, 0)
     sensitivity = seen[:, None] * slopes
@@ -62,7 +72,7 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
         corrected = concatenate([transition @ corrected[:n], corrected[n:]]).T
     variance = np.diag(spread)
     return Loop(
-        fixed={"weights": step.stored, "drift": drift, "noise": noise},
+        fixed={"weights": step.stored, "drift": drift, "noise": noise, "typical": typical},
         read={"u": step.u, "measured": measured},
         carried={
             "estimate": (estimate, concatenate([following, updated[n:]])),
@@ -85,10 +95,12 @@ def filtered(
     n = diagram.nstates
     if n == 0:
         return free_run(diagram, u, diagram.x0)
+    check_size(n, "states to be estimated", MOST_STATES, "give x0= and no warm-up")
     prior = diagram.prior or _vague_prior(diagram, u, y)
     if predicting and prior.for_prediction:
         prior = StatePrior(prior.starts, prior.covariance, *prior.for_prediction)
     given = {"weights": diagram.weights.stored, "u": u, "measured": y, "noise": prior.noise}
+    given["typical"] = prior.starts[0]
     starts = prior.starts if x0 is None else x0[None]
     # Each pass may move the start a share of the way, so that all together respect the prior.
     likeliest, doubt = starts[0], prior.covariance / PASSES

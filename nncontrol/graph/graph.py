@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nncontrol.arrays import check_size
 from nncontrol.graph.symbols import Shape, Symbol, TraceError, lift, ordered, rebuild, symbol
 
 MOST_NODES = 200_000
@@ -42,11 +43,8 @@ class Graph:
                     "keep memory in the block's state, not in a variable outside the function"
                 )
             place.setdefault(x, len(place))
-        if len(place) > MOST_NODES:
-            raise ValueError(
-                f"one step takes {len(place):,} operations and the limit is {MOST_NODES:,}; "
-                "write loops over elements as array operations"
-            )
+        cure = "write loops over elements as array operations"
+        check_size(len(place), "operations in one step", MOST_NODES, cure)
         nodes = (Node(x.op, tuple(place[o] for o in x.operands), x.shape, x.data) for x in place)
         return cls(tuple(nodes), tuple(place[x] for x in outputs))
 

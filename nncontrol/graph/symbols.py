@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from nncontrol.arrays import Indices, locked
+from nncontrol.arrays import Indices, check_size, locked
 from nncontrol.graph.operations import OPERATIONS
 
 Shape = tuple[int, ...]
@@ -114,11 +114,8 @@ class Symbol(NDArrayOperatorsMixin):
 
 
 def _checked_size(shape: Shape) -> int:
-    if (size := math.prod(shape)) > LARGEST_ARRAY:
-        raise ValueError(
-            f"this needs an array of {size:,} numbers at every step, and the limit is "
-            f"{LARGEST_ARRAY:,}; use a smaller diagram, or an engine that needs less (BPTT)"
-        )
+    cure = "use a smaller diagram, or an engine that needs less (BPTT)"
+    check_size(size := math.prod(shape), "numbers at every step", LARGEST_ARRAY, cure)
     return size
 
 

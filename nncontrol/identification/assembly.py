@@ -14,10 +14,12 @@ from nncontrol.diagrams.connections import series
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.sampling import before_sampling
 from nncontrol.diagrams.simulation import free_run
+from nncontrol.identification.data import held_out_length
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.model import Experience, Model
 from nncontrol.identification.scaling import Scaling, is_constant
 from nncontrol.identification.screening import Prepared
+from nncontrol.identification.state_space import has_integrator
 from nncontrol.identification.trial import Trial
 from nncontrol.identification.uncertainty import white_noise
 
@@ -44,13 +46,15 @@ class Assembler:
                 for e in errors.T
             ]
         )
+        # Without spans, the errors are those across the held-out gaps.
+        drift_span = held_out_length(self.data.raw) if has_integrator(members[0]) else None
         experience = Experience(
             np.array([self.data.raw.u.min(axis=0), self.data.raw.u.max(axis=0)]),
             np.array([np.nanmin(self.data.raw.y, axis=0), np.nanmax(self.data.raw.y, axis=0)]),
             spread * sizes,
             spread * white_noise(trials[0].errors),
             shooting.span if shooting.unstable else None,
-            shooting.span if shooting.integrating else None,
+            shooting.span if shooting.integrating else drift_span,
         )
         inputs, outputs = self.data.scalings
         if self.black_box:

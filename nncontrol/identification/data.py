@@ -55,12 +55,16 @@ def excerpt(batch: Batch, samples: int) -> Batch:
     return joined(((batch.u[a:b], batch.y[a:b]) for a, b in chosen), batch.dt)
 
 
+def held_out_length(batch: Batch) -> int:
+    return max(batch.samples // (FOLDS * BLOCKS_PER_FOLD), 1)
+
+
 def folds_of(batch: Batch) -> Indices:
     """The fold in which each row is held out, or -1 for the rows that fix a span's initial state.
 
     A held-out block is a gap in the outputs, which the free run has to bridge unaided.
     """
-    block = max(batch.samples // (FOLDS * BLOCKS_PER_FOLD), 1)
+    block = held_out_length(batch)
     folds = np.arange(len(batch.y)) // block % FOLDS
     for start, stop in batch.spans:
         folds[start : start + min((stop - start) // 4, max(block // 2, 10), 100)] = -1

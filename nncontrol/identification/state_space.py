@@ -94,4 +94,5 @@ def has_direct_term(diagram: Diagram) -> bool:
 
 
 def has_integrator(diagram: Diagram) -> bool:
-    return not diagram.weights.parameters["K"].trainable.all()
+    parameters = diagram.weights.parameters
+    return {"A0", "K", "pace"} <= set(parameters) and not parameters["K"].trainable.all()

@@ -45,10 +45,12 @@ def state_prior(trial: Trial) -> tuple[StatePrior, float]:
         for noise, drift in choices
     ]
     scores = np.array([_scores(trial, prior) for prior in priors])
+    if (total > 2 * white).any():
+        # Slow errors are larger on a new record than on this one, so predictions must follow them.
+        scores[:3, 1] = np.inf
     starting, predicting = (priors[best] for best in scores.argmin(axis=0))
-    return starting._replace(for_prediction=(predicting.drift, predicting.noise)), float(
-        scores[:, 0].min()
-    )
+    prior = starting._replace(for_prediction=(predicting.drift, predicting.noise))
+    return prior, float(scores[:, 0].min())
 
 
 def _scores(trial: Trial, prior: StatePrior) -> tuple[float, float]:
@@ -74,9 +76,8 @@ def _scores(trial: Trial, prior: StatePrior) -> tuple[float, float]:
     errors = np.vstack(
         [(np.nan_to_num(run, nan=1e30) - measured)[warmup:] for run, measured, warmup in restarts]
     )
-    return score(errors / spread), score(
-        (np.nan_to_num(ahead, nan=1e30) - y[2 * horizon - 1 :]) / spread
-    )
+    misses = np.nan_to_num(ahead, nan=1e30) - y[2 * horizon - 1 :]
+    return score(errors / spread), score(misses / spread)
 
 
 def standard_errors(trial: Trial) -> Array:

@@ -97,10 +97,10 @@ Records = Record | Sequence[Record]
 
 def listed(records: Records) -> list[Record]:
     """One record or several, as a list."""
-    found = list(records) if isinstance(records, list | tuple) else [records]
+    found: list[Any] = list(records) if isinstance(records, list | tuple) else [records]
     if not found or not all(issubclass(kind, Record) for kind in set(map(type, found))):
         raise TypeError("expected a Record or a list of them; make one with nc.Record(u, y, dt)")
-    return found  # type: ignore[return-value]
+    return found
 
 
 def signals(values: Any, what: str, channels: Channels | None = None) -> tuple[Array, Names]:

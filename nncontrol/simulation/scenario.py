@@ -76,7 +76,7 @@ class Scenario:
     measured: Signal | None = None
 
     def __post_init__(self) -> None:
-        count(self.dead_time, "dead_time", 0)
+        count(self.dead_time, "dead_time", 0, most=100_000)
         if not 0 <= self.dropped < 1 or min(np.min(self.noise), np.min(self.quantisation)) < 0:
             raise ValueError(
                 "dropped must be from 0 to below 1, and noise and quantisation not negative"

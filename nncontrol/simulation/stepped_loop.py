@@ -33,11 +33,8 @@ class DiagramRig:
         return free_run(self.diagram, self.held[None], self.x).y[0]
 
     def apply(self, u: Array) -> None:
-        self.x, self.held, self.sample = (
-            free_run(self.diagram, u[None], self.x).final[0],
-            u,
-            self.sample + 1,
-        )
+        self.x = free_run(self.diagram, u[None], self.x).final[0]
+        self.held, self.sample = u, self.sample + 1
 
 
 class SystemRig:
@@ -46,14 +43,8 @@ class SystemRig:
     def __init__(
         self, system: Any, dt: float, x0: Array, held: Array, varied: dict[str, Array]
     ) -> None:
-        self.system, self.dt, self.x, self.held, self.varied, self.sample = (
-            system,
-            dt,
-            x0,
-            held,
-            varied,
-            0,
-        )
+        self.system, self.dt, self.varied = system, dt, varied
+        self.x, self.held, self.sample = x0, held, 0
 
     def _parameters(self) -> dict[str, float]:
         return {name: rows[self.sample].item() for name, rows in self.varied.items()}
@@ -78,12 +69,8 @@ class SystemRig:
 
 def run_stepped(rig: Rig, controller: Regulator, setting: Setting) -> Trace:
     """The run, up to and including the first sample at which the plant has blown up."""
-    line, applied, order = (
-        np.tile(setting.held, setting.dead_time),
-        None,
-        np.argsort(setting.places),
-    )
-    simulated, rows = isinstance(rig, DiagramRig | SystemRig), []
+    line, order = np.tile(setting.held, setting.dead_time), np.argsort(setting.places)
+    simulated, applied, rows = rig if isinstance(rig, DiagramRig | SystemRig) else None, None, []
     for r, *signals in zip(setting.r, *setting.upsets, strict=True):
         now, y = Upsets(*signals), numbers(rig.measure(), "the plant's output").ravel()
         if y.size != len(r):
@@ -94,7 +81,7 @@ def run_stepped(rig: Rig, controller: Regulator, setting: Setting) -> Trace:
         )
         applied, drive, line = setting.hardware.actuate(u, line, now)
         v = np.concatenate([drive, now.measured])[order]
-        rows.append((y, rig.x if simulated else np.empty(0), v, controller.outputs.copy()))  # type: ignore[attr-defined]
+        rows.append((y, simulated.x if simulated else np.empty(0), v, controller.outputs.copy()))
         # From a rig, NaN is only a lost sample.
         if (np.abs(y) > DIVERGED).any() or (simulated and np.isnan(y).any()):
             break

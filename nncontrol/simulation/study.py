@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -11,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import count
+from nncontrol.arrays import check_size, count
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.regulator import Regulator
 from nncontrol.simulation.scenario import Scenario
 
+MOST_RUNS = 1_000_000
 MEASURES = ("tracking_error", "overshoot", "settling_time", "effort")
 FACTORS = ["controller", "plant", "scenario"]
 
@@ -93,6 +95,7 @@ def study(
     ]
     if not all(isinstance(controller, Regulator) for _, controller in factors[0]):
         raise TypeError("the second argument must be controllers from nc.design_controller")
+    check_size(math.prod(map(len, [*factors, drawn])), "runs", MOST_RUNS, "use fewer seeds")
     cases: list[Any] = list(product(*factors, drawn))
     jobs = (delayed(_run)(c, p, s, seed, reference, x0) for (_, c), (_, p), (_, s), seed in cases)
     # A predictive controller's solver cannot be shared between threads.

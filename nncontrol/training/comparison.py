@@ -123,7 +123,7 @@ def compare(
         engines = [e for e in ENGINES if e.reach() is None or not isinstance(optimizer, LBFGS)]
     for engine in engines:
         paired(engine, optimizer, 0)
-    starts = [_scattered(model, seed) for seed in range(count(seeds, "seeds"))]
+    starts = [_scattered(model, seed) for seed in range(count(seeds, "seeds", most=1000))]
     exact = [gradient(start, record)[1] for start in starts]
     samples = sum(map(len, listed(record)))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices
+from nncontrol.arrays import Array, Indices, check_size
 from nncontrol.backends.native.builder import CACHE_LINE
 from nncontrol.backends.native.jit import MachineCode, vector_width
 from nncontrol.backends.native.scan import Scan, ScanWriter, size_of
@@ -17,6 +17,7 @@ from nncontrol.graph.symbols import Symbol, ordered
 Group = Symbol | Sequence[Symbol]
 # Python sees Ctrl-C only between native calls, so none does more arithmetic than this.
 LONGEST_CALL = 200_000_000
+LARGEST_RESULT = 300_000_000
 
 compiled = lru_cache(maxsize=128)
 """Decorates a function that builds loops, so that equal structures share their machine code."""
@@ -95,6 +96,9 @@ class Loop:
             arrays[name] = np.empty((runs, size))
             arrays[name][:] = given[name]
         for name, size in self._written.items():
+            check_size(
+                steps * size, "numbers in one result", LARGEST_RESULT, "use a shorter record"
+            )
             place = given[name] if name in given else np.empty(steps * size)
             arrays[name] = np.frombuffer(place, float, steps * size).reshape(steps, size)
         for name, size in self._summed.items():

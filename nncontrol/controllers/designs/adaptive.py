@@ -138,9 +138,7 @@ class AdaptiveLaw(Law):
         self.order = task.core.nstates + int((task.lags[task.manipulated] - task.dead_time).sum())
         miss = np.hstack([np.zeros((task.outputs, self.order)), np.eye(task.outputs), -reference.C])
         self.stage_cost = miss.T @ miss
-        response = np.abs(task.step_response(max(2, reference.settling // 4))[:, -1]).max(
-            axis=(1, 2)
-        )
+        response = np.abs(task.step_response(max(2, task.settling // 4))[:, -1]).max(axis=(1, 2))
         guess = float(np.clip(0.3 * np.median(response) ** 2, *BOUNDS["move_penalty"]))
         self.parameters = (
             self.identifier.parameters

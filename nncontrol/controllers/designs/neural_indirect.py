@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array
+from nncontrol.arrays import Array, count
 from nncontrol.blocks.delays import shift
 from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.blocks.mlp import MLP
@@ -21,7 +21,6 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.engines.bptt import BPTT
 from nncontrol.engines.engine import Engine
-from nncontrol.engines.forward import ForwardEngine
 from nncontrol.engines.rtrl import RTRL
 from nncontrol.graph.symbols import concatenate, substitute
 from nncontrol.identification.model import delay_line
@@ -92,7 +91,8 @@ class _Network:
         self.task, depth = task, max(2, -(-task.core.nstates // task.outputs))
         self.ends = np.cumsum([(depth - 1) * task.outputs, (depth + task.dead_time) * task.moves])
         inputs = int(self.ends[-1]) + 3 * task.outputs
-        self.net = MLP(inputs, task.moves, hidden, output_gain=0.01, seed=task.seed)
+        width = count(hidden, "hidden", most=200)
+        self.net = MLP(inputs, task.moves, width, output_gain=0.01, seed=task.seed)
         # It starts as a gentle integral controller: one that saturates at once has no gradient.
         samples = 10 if task.model.experience.span else hold_time(task)
         linear = np.zeros((task.moves, inputs))
@@ -194,7 +194,7 @@ class _NeuralLaw(Law):
         self.loop = _loop(task, self.network, True).with_parameters(trained.parameters)
         self.parameters = self.identifier.parameters | TUNING | {"designed": self.loop.parameters}
         self.step = self.loop.structure.step()
-        engine: ForwardEngine = design.engine  # type: ignore[assignment]
+        engine: Any = design.engine
         self.recursion = engine.recursion(self.loop.structure, self.step)
 
     def _optimizer_memory(self) -> list[Array]:

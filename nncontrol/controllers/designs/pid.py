@@ -35,7 +35,7 @@ class PID(Design):
         diagram = shell.diagram("PID")
         # The decoupler inverts the step response: early for an unstable plant, and late enough to be
         # past an inverse response. Which suits is found by trying.
-        responses = np.median(task.step_response(2 * task.reference.settling + 10), axis=0)
+        responses = np.median(task.step_response(2 * task.settling + 10), axis=0)
         decouplers = [np.linalg.pinv(responses[k], 1e-3) for k in (0, len(responses) // 4, -1)]
         names = "decoupler", "loop_gain", "integral", "derivative"
         grid = product(decouplers, (0.1, 0.5, 2, 10), (0.01, 0.1, 1), (0.1, 3))

@@ -47,9 +47,9 @@ class Predictive(Design):
 
     def build(self, task: Task) -> Controller:
         horizon = (
-            int(np.clip(task.reference.settling, 15, 60))
+            int(np.clip(task.settling, 15, 60))
             if self.horizon is None
-            else count(self.horizon, "horizon")
+            else count(self.horizon, "horizon", most=1000)
         )
         limits = np.array(limit_pair(self.output_limits, task.outputs, "output_limits"))
         shell = Shell(law := AdaptiveLaw(task))

@@ -84,4 +84,7 @@ def orders_near(start: LinearStart, fixed: int | None) -> list[int]:
     lean = {
         next(n for n in tried if start.fits[n].error < f * start.best.error) for f in (1.2, 1.7)
     }
+    # Several outputs need a state each, and most likely two.
+    if (outputs := start.best.diagram.noutputs) > 1 and 2 * outputs < start.order:
+        lean = {n for n in lean if n >= outputs} | {max(n for n in tried if n <= 2 * outputs)}
     return sorted({*lean, start.order, *[n for n in tried if n > start.order][:1]})[:3]

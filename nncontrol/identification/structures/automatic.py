@@ -6,11 +6,13 @@ from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.structures.around import around, orders_near
 from nncontrol.identification.structures.growth import deepened, widened
 from nncontrol.identification.structures.integrating import (
-    integrating_candidates,
-    is_one_integrator,
+    with_integrators,
 )
 from nncontrol.identification.structures.narx import NARX
 from nncontrol.identification.structures.structure import Candidate, Growth, ModelStructure
+
+# The first fit of a larger NARX model would take all the budget by itself.
+MOST_REGRESSORS = 16
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,10 @@ class Automatic(ModelStructure):
         orders, outputs = orders_near(start, None), start.best.diagram.noutputs
         width, narrow = 6 + 2 * outputs, 3 + outputs
         general = {"state_net": width, "readout_net": narrow}
-        if is_one_integrator(start):
-            return integrating_candidates(start)
-        regression = NARX(max(2, -(-orders[-1] // outputs)), None, 2 * width).candidates(start)[:1]
-        return [
+        lags = max(2, -(-orders[-1] // outputs))
+        is_small = lags * (outputs + start.best.diagram.ninputs) <= MOST_REGRESSORS
+        regression = NARX(lags, None, 2 * width).candidates(start)[:1] if is_small else []
+        others = [
             *(around(start, n, general) for n in orders),
             around(start, start.order, {"input_net": narrow, "output_net": narrow}),
             *(around(start, n, {"state_net": width}, 0.03) for n in orders),
@@ -40,9 +42,9 @@ class Automatic(ModelStructure):
             ),
             around(start, orders[0], {"input_net": narrow + 2}, 0.03),
             around(start, start.order, {"output_net": narrow + 2}, 0.03),
-            # Even the first fit of a NARX model with many outputs would take all the budget.
-            *(regression if start.shooting.span is None and outputs <= 2 else []),
+            *(regression if start.shooting.span is None else []),
         ]
+        return with_integrators(others, start)
 
     def growths(self) -> list[Growth]:
         return [widened, deepened]

@@ -26,39 +26,56 @@ from nncontrol.identification.subspace import Matrices
 from nncontrol.identification.trial import Trial
 
 WIDTH, ITERATIONS = 4, 50
+# A record shorter than this many time constants cannot tell a lag from an integrator.
+TIME_CONSTANTS = 8
 # A network that sees the input must cut the error of the changes to this share, because the sum
 # gathers all its mistakes on larger inputs. Above that error the changes are too noisy to tell.
 CLEAR_GAIN, TOO_NOISY = 0.6, 0.3
 
 
-def is_one_integrator(start: LinearStart) -> bool:
-    linear = start.best.diagram
-    return start.shooting.integrating and linear.noutputs == 1 and linear.ninputs > 0
-
-
-def integrating_candidates(
-    start: LinearStart, states: int | None = None, hidden: Hidden | None = None
+def with_integrators(
+    others: list[Candidate],
+    start: LinearStart,
+    states: int | None = None,
+    hidden: Hidden | None = None,
 ) -> list[Candidate]:
+    """These models if the plant clearly integrates, the others if it does not, and in doubt both."""
+    linear, longest = start.best.diagram, np.diff(start.best.batch.spans).max()
+    if linear.noutputs > 1 or not linear.ninputs or states == 1 or start.shooting.unstable:
+        return others
+    if start.shooting.integrating:
+        return _candidates(start, states, hidden, (0.03, 1))
+    # Friction makes an integrator look like a slow lag.
+    lag = start.fits.get(1, start.best).diagram
+    is_slow = (1 - linear_part(lag).radius) * longest < TIME_CONSTANTS
+    return (_candidates(start, states, hidden, (0.03,))[:2] if is_slow else []) + others
+
+
+def _candidates(
+    start: LinearStart, states: int | None, hidden: Hidden | None, decays: tuple[float, ...]
+) -> list[Candidate]:
+    """The best at the changes come first."""
     batch, hidden = start.best.batch, WIDTH if hidden is None else hidden
     changes = np.diff(filled(batch.y), axis=0, append=np.nan)
     changes[batch.spans[:, 1] - 1] = np.nan
     size = float(np.nanstd(changes))
-    rates, candidates = batch._replace(y=changes / size), []
+    rates, fits = batch._replace(y=changes / size), {}
     # The input sets the change through a lag, at once, or through two lags.
     forms = [(1, False), (1, True), (2, False)]
     for order, direct in [(states - 1, False), (states - 1, True)] if states else forms:
         delays = np.full_like(start.delays, not direct)
         linear = replace(start, fits={order: _linear(rates, order, direct)}, delays=delays)
         affine, general = (_nonlinear(linear, order, hidden, affine) for affine in (True, False))
-        fits = {", linear in the input": affine}
+        net, driven = np.ravel(hidden).tolist(), "driven " * direct
+        label = f"order {order + 1}, state net {net}, {driven}integrator"
+        fits[f"{label}, linear in the input"] = affine
         if general.error < CLEAR_GAIN * affine.error or affine.error > TOO_NOISY:
-            fits[""] = general
-        for kind, fit in fits.items():
-            net, driven = np.ravel(hidden).tolist(), "driven " * direct
-            label = f"order {order + 1}, state net {net}, {driven}integrator{kind}, decay x"
-            draw = partial(_summed, fit, batch, size, hidden)
-            candidates += [Candidate(f"{label}{s:g}", partial(draw, s)) for s in (0.03, 1)]
-    return candidates
+            fits[label] = general
+    return [
+        Candidate(f"{label}, decay x{decay:g}", partial(_summed, fit, batch, size, hidden, decay))
+        for label, fit in sorted(fits.items(), key=lambda item: item[1].error)
+        for decay in decays
+    ]
 
 
 def _linear(rates: Batch, order: int, direct: bool) -> Trial:

@@ -16,6 +16,8 @@ from nncontrol.identification.structures.structure import Candidate, Hidden, Mod
 from nncontrol.identification.trial import Method, Trial
 from nncontrol.records.channels import bus
 
+MOST_LAGS = 500
+
 
 @dataclass(frozen=True)
 class NARX(ModelStructure):
@@ -36,6 +38,9 @@ class NARX(ModelStructure):
     def __post_init__(self) -> None:
         if self.model not in (1, 2, 3, 4):
             raise ValueError(f"model must be 1, 2, 3 or 4, not {self.model!r}")
+        for name in ("output_lags", "input_lags"):
+            if (lags := getattr(self, name)) is not None:
+                count(lags, name, most=MOST_LAGS)
 
     def build(
         self, inputs: int = 1, outputs: int = 1, *, seed: Seed = 0, first: int = 1

@@ -6,8 +6,7 @@ from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.structures.around import around, orders_near
 from nncontrol.identification.structures.growth import deepened, widened
 from nncontrol.identification.structures.integrating import (
-    integrating_candidates,
-    is_one_integrator,
+    with_integrators,
 )
 from nncontrol.identification.structures.structure import (
     Candidate,
@@ -51,15 +50,16 @@ class NeuralStateSpace(ModelStructure):
         return None not in (self.states, self.hidden)
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
-        if is_one_integrator(start) and self.states != 1 and not self.continuous:
-            return integrating_candidates(start, self.states, self.hidden)
         width = 8 if self.hidden is None else self.hidden
         layouts = [{"state_net": width}, {"state_net": width, "readout_net": self.hidden or 4}]
-        return [
+        others = [
             around(start, order, layouts[layout], stiffness, self.continuous)
             for layout, stiffness in [(0, 1), (1, 20), (0, 0.03), (1, 1), (0, 20), (1, 0.03)]
             for order in orders_near(start, self.states)
         ]
+        return (
+            others if self.continuous else with_integrators(others, start, self.states, self.hidden)
+        )
 
     def growths(self) -> list[Growth]:
         sizes = {widened: self.hidden, deepened: self.states}

@@ -13,6 +13,7 @@ from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.trial import Trial
 from nncontrol.records.record import Record
 
+MOST_STATES = 100
 Hidden = int | Sequence[int]
 Growth = Callable[[Trial, np.random.Generator], Trial | None]
 """Gives the same function with more room to learn, if it can. Its name goes into the label."""
@@ -46,7 +47,7 @@ class ModelStructure(ABC):
         return False
 
     def __post_init__(self) -> None:
-        count(1 if self.states is None else self.states, "states")
+        count(1 if self.states is None else self.states, "states", most=MOST_STATES)
 
     @abstractmethod
     def candidates(self, start: LinearStart) -> list[Candidate]: ...

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array, Indices, count, positive
+from nncontrol.arrays import Array, Indices, check_size, count, positive
 from nncontrol.diagrams.parameters import Weights
 from nncontrol.kalman import kalman_update
 from nncontrol.training.objective import Objective
 from nncontrol.training.online import Learn, can_compile, compiled_pass
 from nncontrol.training.optimizers.optimizer import Optimizer, Report
+
+MOST_COVARIANCES = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class ExtendedKalman(Optimizer):
                 "cut the record into stretches, as in [record[:500], record[500:]]"
             )
         groups = _units(problem.diagram.weights) if self.decoupled else np.arange(len(point))[None]
+        cure = "use decoupled=True, or nc.Adam(window=1)"
+        check_size(groups.size * groups.shape[1], "covariances", MOST_COVARIANCES, cure)
         # Weight decay is a prior belief that the weights are zero.
         precision = 1 / self.covariance + objective.decay / self.noise
         covariance = np.eye(groups.shape[1]) / precision[groups][:, None]

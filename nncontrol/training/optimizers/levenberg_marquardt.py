@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nncontrol.arrays import check_size
 from nncontrol.training.objective import Objective
 from nncontrol.training.optimizers.optimizer import Optimizer, Report
 
@@ -28,11 +29,8 @@ class LevenbergMarquardt(Optimizer):
     needs_jacobians = searches = True
 
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
-        if objective.shared > MOST_PARAMETERS:
-            raise ValueError(
-                f"Levenberg-Marquardt takes at most {MOST_PARAMETERS:,} parameters, not "
-                f"{objective.shared:,}; use nc.LBFGS() or nc.Adam()"
-            )
+        cure = "use nc.LBFGS() or nc.Adam()"
+        check_size(objective.shared, "parameters under Levenberg-Marquardt", MOST_PARAMETERS, cure)
         point, damping, small_gains = objective.start, 0.0, 0
         loss = objective.value(point)
         for _ in range(iterations):
