@@ -22,14 +22,14 @@ def oven_controller(design):
     return nc.design_controller(OVEN, ct.tf(0.05, [1, -0.95], 1), (0, 100), design=design)
 
 
-def heated(design, fault, resolution=0.0):
+def heated(design, fault, resolution=0.0, load=0.0):
     """Rows of the temperature, the power and the status. `fault(k, readings)` gives reading k."""
     made, y, readings, rows = oven_controller(design).copy(), 20.0, [], []
     for k, noise in enumerate(0.02 * np.random.default_rng(0).normal(size=800)):
         readings.append(resolution * round(y / resolution) if resolution else y + noise)
         u = made.step(50, fault(k, readings)).item()
         rows.append((y, u, made.status))
-        y += 0.02 * (20 + 0.6 * u - y)
+        y += 0.02 * (20 + 0.6 * (u + load) - y)
     return np.array(rows).T
 
 
@@ -40,16 +40,15 @@ def heated(design, fault, resolution=0.0):
     [
         lambda k, y: y[0],
         lambda k, y: y[min(k, 8)],
-        lambda k, y: y[k] if k < 8 else np.nan,
         lambda k, y: y[k] if k < 300 else 0,
         lambda k, y: y[k] if k < 300 else -127,
     ],
-    ids=["stuck at once", "stuck while heating", "lost while heating", "zero", "error code"],
+    ids=["stuck at once", "stuck while heating", "zero", "error code"],
 )
 def test_a_dead_sensor_does_not_leave_the_heater_at_full_power(design, fault, resolution):
     y, u, status = heated(design, fault, resolution)
-    assert Status.BAD_MEASUREMENT in Status(int(status[-1]))
-    assert u[-400:].max() < 80
+    assert np.mean(status[-400:].astype(int) & Status.BAD_MEASUREMENT > 0) > 0.7
+    assert np.median(u[-400:]) == pytest.approx(50, abs=10)
     assert y.max() < 75
 
 
@@ -67,6 +66,48 @@ def test_the_loop_closes_again_as_soon_as_the_sensor_works(bad):
     assert not (status[bad.stop + 2 :].astype(int) & Status.BAD_MEASUREMENT).any()
     assert y.max() < 51
     assert y[-1] == pytest.approx(50, abs=0.1)
+
+
+def test_a_sensor_lost_while_heating_leaves_the_model_to_steer():
+    y, _, _ = heated(nc.Adaptive(), lambda k, y: y[k] if k < 8 else np.nan)
+    assert y[-1] == pytest.approx(50, abs=3)
+
+
+@DESIGNS
+def test_a_drive_that_was_off_is_tried_again(design):
+    off = nc.Scenario(gain=lambda t: 1.0 * (t > 200), quantisation=0.25)
+    slide = nc.Discrete(lambda x, u: x + 0.1 * u, states=1, dt=1)
+    made = nc.design_controller(slide, ct.tf(0.1, [1, -0.9], 1), (-1, 1), design=design)
+    run = nc.closed_loop(slide, made, np.full(1000, 2), scenario=off)
+    assert (run.status[:200] & Status.FALLEN_BACK).any()
+    assert run.outputs[0, -1] == pytest.approx(2, abs=0.25)
+
+
+@DESIGNS
+@pytest.mark.parametrize(
+    "upset",
+    [{"output_load": nc.Jump(0, 28)}, {"load": nc.Jump(0, -40)}, {"gain": nc.Jump(1, 0.4)}],
+    ids=lambda upset: next(iter(upset)),
+)
+def test_a_large_upset_is_no_fault_of_a_coarse_sensor(design, upset):
+    scenario = nc.Scenario(quantisation=0.25, **upset)
+    run = nc.closed_loop(OVEN, oven_controller(design), np.full(2000, 50), scenario=scenario)
+    assert not (run.status[1100:] & (Status.BAD_MEASUREMENT | Status.FALLEN_BACK)).any()
+    assert run.outputs[0, -1] == pytest.approx(44 if "gain" in upset else 50, abs=0.3)
+
+
+def test_an_outage_keeps_the_compensation_of_a_load():
+    y, _, _ = heated(nc.Adaptive(), lambda k, y: y[k] if k < 400 else np.nan, load=-40)
+    assert abs(y[400:] - 50).max() < 1
+
+
+def test_an_on_off_actuator_is_not_taken_for_hunting():
+    made, y, applied, levels = oven_controller(nc.Adaptive()).copy(), 20.0, 0, []
+    for _ in range(2000):
+        applied = 100 * round(made.step(50, y, applied).item() / 100)
+        levels.append(y := y + 0.02 * (20 + 0.6 * applied - y))
+    assert Status.FALLEN_BACK not in made.status
+    assert np.ptp(levels[-500:]) < 1.1 * np.ptp(levels[300:600])
 
 
 @DESIGNS

@@ -11,8 +11,8 @@ from nncontrol.controllers.task import Task
 TURNS, SWING = 5, 0.06
 # Each time the calm grows by this factor, up to the limit.
 GROWTH, CALMEST = 3.0, 729.0
-# It fades by a factor of e over this many of the longest swings, in case the plant has recovered.
-FADING = 100
+# It fades by a factor of e over this many of the longest swings: if the loop is sluggish, or else.
+FADING = 0.25, 50
 
 
 class Hunting:
@@ -32,8 +32,12 @@ class Hunting:
     def updated(self, memory: Memory, now: Now, surprised: Any, p: Any) -> Memory:
         """Only turns count that no set point asked for, and between which the model was `surprised`."""
         onward = memory["heading"] * (now.u - memory["extreme"])
+        # Large errors under a quiet input come from outside, and call for more action, not less.
+        sluggish = surprised & ~now.stirred & np.all(memory["since_turn"] > self.longest / 4)
         turned, surprised = onward < -self.swing, memory["surprised"] | surprised
-        excused = now.stirred | (memory["since_turn"] > self.longest)
+        # An actuator that works in stages swings by itself.
+        staged = abs(now.slip) > self.swing / 2
+        excused = now.stirred | staged | (memory["since_turn"] > self.longest)
         turns = np.where(excused, 0, memory["turns"] + (turned & surprised))
         # An oscillation of the loop's own grows until it meets a limit, unlike one forced by a load.
         (low, high), slack = self.usable_range, 1e-6
@@ -41,7 +45,8 @@ class Hunting:
         ramping = (ramping <= self.rates[0] + slack) | (ramping >= self.rates[1] - slack)
         limited = (now.u <= low + slack) | (now.u >= high - slack) | ramping
         hunts = np.any((turns >= TURNS) & limited)
-        calm = memory["calm"] / (1 + (memory["calm"] > 1) / (FADING * self.longest))
+        fading = self.longest * np.where(sluggish, *FADING)
+        calm = np.maximum(memory["calm"] / (1 + 1 / fading), 1)
         return {
             "calm": np.where(hunts, np.minimum(GROWTH * calm, p.calmest), calm),
             "last": now.u,

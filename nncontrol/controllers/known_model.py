@@ -1,5 +1,7 @@
 """A plant whose equations are known, dressed as an identified model so that it can be controlled."""
 
+from typing import Any
+
 import numpy as np
 
 from nncontrol.analysis.local import local
@@ -9,7 +11,7 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.estimation import StatePrior
 from nncontrol.diagrams.sampling import sampled_for
-from nncontrol.diagrams.simulation import free_run
+from nncontrol.diagrams.simulation import Trajectory, free_run
 from nncontrol.identification.model import Experience, Model
 from nncontrol.identification.scaling import Scaling
 from nncontrol.records.excitation import random_steps
@@ -30,30 +32,10 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array) -> Model:
         low, high = known.inputs
     if not np.isfinite([low, high]).all():
         raise ValueError("a plant given by its equations needs finite limits, to set its ranges")
-    for length in (SAMPLES, 200, 40, 10):
-        # An unstable or integrating plant is seen in many short runs.
-        hold = (1, max(2, length // 25))
-        steps = [
-            random_steps(SAMPLES, (a, b), hold=hold, seed=i) if a < b else np.full(SAMPLES, a)
-            for i, (a, b) in enumerate(zip(low, high, strict=True))
-        ]
-        u, starts = np.column_stack(steps), np.arange(0, SAMPLES, length)
-        batch = Batch(u, u[:, :0], np.column_stack([starts, starts + length]), dt)
-        with np.errstate(all="ignore"):
-            core = sampled_for(plant, batch)
-            run = free_run(core, u, core.x0, batch.spans, with_states=True)
-            y = run.y.reshape(len(starts), length, -1)
-            slowest = np.abs(np.linalg.eigvals(local(core, core.x0[None], u[:1]).A)).max(initial=0)
-            forgets = length < SAMPLES or abs(slowest - 1) > 1 / SAMPLES
-            if forgets and np.abs(y).max() < 1e12 and y.std() < 20 * y[:, : length // 4].std():
-                break
-    else:
-        raise ValueError(f"{plant.name!r} diverges within ten samples; shorten its sample time")
+    core, u, run, length = _explored(plant, dt, low, high)
     inward, outward = Scaling.of(u), Scaling.of(run.y)
 
-    def step(
-        x: np.ndarray, v: np.ndarray, p: dict[str, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def step(x: Any, v: Any, p: Any) -> tuple[Any, Any]:
         following, output = run_inside(core, "", p, x, inward.outward(v))
         return following, outward.inward(output)
 
@@ -85,3 +67,29 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array) -> Model:
         names,
         experience,
     )
+
+
+def _explored(
+    plant: Diagram, dt: float, low: Array, high: Array
+) -> tuple[Diagram, Array, Trajectory, int]:
+    """The sampled plant, random steps, its runs on them, and the length of one run.
+
+    An unstable or integrating plant is seen in many short runs.
+    """
+    for length in (SAMPLES, 200, 40, 10):
+        hold = (1, max(2, length // 25))
+        steps = [
+            random_steps(SAMPLES, (a, b), hold=hold, seed=i) if a < b else np.full(SAMPLES, a)
+            for i, (a, b) in enumerate(zip(low, high, strict=True))
+        ]
+        u, starts = np.column_stack(steps), np.arange(0, SAMPLES, length)
+        batch = Batch(u, u[:, :0], np.column_stack([starts, starts + length]), dt)
+        with np.errstate(all="ignore"):
+            core = sampled_for(plant, batch)
+            run = free_run(core, u, core.x0, batch.spans, with_states=True)
+            y = run.y.reshape(len(starts), length, -1)
+            slowest = np.abs(np.linalg.eigvals(local(core, core.x0[None], u[:1]).A)).max(initial=0)
+            forgets = length < SAMPLES or abs(slowest - 1) > 1 / SAMPLES
+            if forgets and np.abs(y).max() < 1e12 and y.std() < 20 * y[:, : length // 4].std():
+                return core, u, run, length
+    raise ValueError(f"{plant.name!r} diverges within ten samples; shorten its sample time")

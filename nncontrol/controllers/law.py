@@ -30,6 +30,7 @@ class Now(NamedTuple):
         target: Its present output.
         y: The measurement or, where that is not `seen`, the last good one.
         u: The input that was applied at the last sample.
+        slip: By how much that differed from the one commanded.
         lowest: The lowest input that the limits allow now.
         highest: The highest.
         stirred: Whether the set point has changed of late, so that there is something to learn.
@@ -42,6 +43,7 @@ class Now(NamedTuple):
     y: Any
     seen: Any
     u: Any
+    slip: Any
     measured: Any
     lowest: Any
     highest: Any

@@ -25,7 +25,7 @@ def check_model(task: Task) -> None:
                 f"the limits of {name}, [{a:g}, {b:g}], lie outside the [{least:g}, {most:g}] of "
                 "the record; give them in the record's units, or log that range"
             )
-    reach = np.abs(task.step_response(1000)).max(axis=(0, 1, 3))
+    reach = np.abs(task.step_responses).max(axis=(0, 1, 3))
     for name, effect in zip(model.output_labels, reach, strict=True):
         if not effect > 1e-3:
             raise ValueError(

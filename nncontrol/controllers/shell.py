@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
+from nncontrol.controllers.loop_break import LoopBreak
 from nncontrol.controllers.rest_map import RestMap
 from nncontrol.controllers.sensors import Sensors, is_near
 from nncontrol.diagrams.diagram import Diagram
@@ -54,7 +55,7 @@ class Shell:
 
     def __init__(self, law: Law) -> None:
         self.law, self.task = law, (task := law.task)
-        self.sensors, self.rest_map = Sensors(task), RestMap(task)
+        self.sensors, self.loop_break, self.rest_map = Sensors(task), LoopBreak(task), RestMap(task)
         self.moved, self.sensed = task.scaling(task.manipulated), task.model.scalings[1]
         n, m, nu = task.core.nstates, task.outputs, task.moves
         self.signals = {"r": m, "y": m, "applied": nu, "measured": len(task.measured)}
@@ -89,7 +90,7 @@ class Shell:
         r, y, applied, measured = np.split(signals, np.cumsum([*self.signals.values()])[:-1])
         y, measured = self.sensed.inward(y), task.scaling(task.measured).inward(measured)
         memory = self._recalled(state, self._start(state, y, applied, measured, p), p)
-        screened = self.sensors.screened(memory, y)
+        screened = self.sensors.screened(memory, y, self.loop_break.stuck(memory))
         known = is_near(measured, task.input_range[:, task.measured])
         healthy = np.all(screened.seen) & np.all(known) & np.all(np.isfinite(r))
         informed = state["informed"] | state["start_given"] | np.all(screened.seen)
@@ -107,6 +108,7 @@ class Shell:
             y=screened.memory["good"],
             seen=screened.seen,
             u=self.moved.inward(last),
+            slip=(last - command) / self.moved.spread,
             measured=np.where(known, measured, memory["measured"]),
             lowest=self.moved.inward(lowest),
             highest=self.moved.inward(highest),
@@ -114,8 +116,8 @@ class Shell:
             learning=state["learning"] * healthy,
         )
         decision = self.law.decide(memory, now, p)
-        balances = self._balance(now.y, p), self._balance(goal, p)
-        broken, sensing = self.sensors.watched(screened, now.u, balances)
+        watching = self.loop_break.updated(memory, screened, now, self._balance(goal, p))
+        broken = np.any(self.loop_break.stuck(watching))
         wanted, restart, start = self._guarded(decision, now, broken, screened.leapt, p)
         u = np.where(informed, self.moved.outward(wanted), last)
         slack = 1e-9 * self.moved.spread
@@ -132,11 +134,12 @@ class Shell:
         own = {"goal": goal, "transient": transient, "stir": stir, "measured": now.measured}
         own |= {"command": u, "applied": last, "informed": informed, "start": start}
         own |= {"started": informed & ~restart, "start_given": informed & restart}
-        following = self.layout.pack(state | own | sensing | decision.memory)
+        following = self.layout.pack(state | own | screened.memory | watching | decision.memory)
         return following, self._outputs(u, flags, now, decision)
 
     def _at_rest(self, rest: Rest) -> Memory:
-        return self.sensors.at_rest(rest.y) | {
+        watching = self.sensors.at_rest(rest.y) | self.loop_break.at_rest(rest.u, rest.y)
+        return watching | {
             "goal": rest.y,
             "transient": np.zeros(len(self.task.reference.A)),
             "stir": 0.0,

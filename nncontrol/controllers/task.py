@@ -148,6 +148,11 @@ class Task:
             x = np.clip(A @ x + B, -1e30, 1e30)
         return np.stack(rows, axis=1)
 
+    @cached_property
+    def step_responses(self) -> Array:
+        """Long enough for most plants to settle."""
+        return self.step_response(1000)
+
     @property
     def poles(self) -> np.ndarray:
         return np.linalg.eigvals(self.slopes.A)

@@ -17,8 +17,8 @@ from nncontrol.identification.linear import kept_stable
 from nncontrol.identification.model import Model
 from nncontrol.identification.result import Attempt, Identification
 from nncontrol.identification.screening import Prepared
-from nncontrol.identification.search import Entry, Search
-from nncontrol.identification.selection import fits_of, is_clearly_better, mean_errors, members_of
+from nncontrol.identification.search import Entry, Search, mean_errors
+from nncontrol.identification.selection import fits_of, is_clearly_better, members_of
 from nncontrol.identification.structures.around import around
 from nncontrol.identification.structures.given import as_structure
 from nncontrol.identification.structures.structure import ModelStructure

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from nncontrol.records.channels import Names
 
 # The fewest samples from which a state is estimated.
 SHORTEST_WARMUP = 10
-FEWEST_TO_TRIM = 4
+MOST_COUNTED = 10
 
 
 class Experience(NamedTuple):
@@ -107,7 +106,7 @@ class Model(Diagram):
         late = delayed(self.scalings[0].inward(u), lags_of(self.delays))[start:]
         states = zip(self.members, self._parts(x0)[1:], strict=True)
         outputs = np.sort([free_run(member, late, x).y for member, x in states], axis=0)
-        counted = outputs if len(outputs) < FEWEST_TO_TRIM else outputs[1:-1]
+        counted = outputs[(trimmed := _trimmed(len(outputs))) : len(outputs) - trimmed]
         return counted.std(axis=0) * self.scalings[1].spread
 
     @property
@@ -154,12 +153,21 @@ class Model(Diagram):
         )
 
 
+def _trimmed(members: int) -> int:
+    """How many to leave out at each extreme."""
+    return 0 if members < 4 else max(1, (members - MOST_COUNTED + 1) // 2)
+
+
 def consensus(outputs: Sequence[Any]) -> Any:
-    """The mean, without the two extremes if there are enough, so that no one member can run away with it."""
-    if len(outputs) < FEWEST_TO_TRIM:
-        return sum(outputs) / len(outputs)
-    inner = sum(outputs) - reduce(np.maximum, outputs) - reduce(np.minimum, outputs)
-    return inner / (len(outputs) - 2)
+    """The mean of those in the middle, so that no few members can run away with it."""
+    inner = list(outputs)
+    for _ in range(_trimmed(len(outputs))):
+        low, high = np.minimum(*inner[:2]), np.maximum(*inner[:2])
+        rest, inner = inner[2:], []
+        for y in rest:
+            inner.append(np.clip(y, low, high))
+            low, high = np.minimum(low, y), np.maximum(high, y)
+    return sum(inner) / len(inner)
 
 
 def delay_line(line: Any, u: Any, lags: Indices) -> tuple[Any, Any]:

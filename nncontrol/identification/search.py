@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -13,13 +14,14 @@ from nncontrol.identification.data import FOLDS
 from nncontrol.identification.residuals import innovation_size
 from nncontrol.identification.structures.structure import Candidate, Growth, ModelStructure
 from nncontrol.identification.trial import Method, Trial, score
-from nncontrol.identification.uncertainty import with_prior
+from nncontrol.identification.uncertainty import white_noise, with_prior
 from nncontrol.identification.workers import Workers
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 
 # Each round's share of the budget, the share of its entrants that go on, and its most iterations.
 ROUNDS = ((0.35, 0.5, 25), (0.3, 0.5, 80), (0.15, 1.0, 200))
 MOST_GROWTHS = 4
+SPOILING = 1.2
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Entry:
     @cached_property
     def remembers(self) -> bool:
         return sum(trial.remembers for trial in self.trials) > len(self.trials) / 2
+
+
+def mean_errors(entries: Sequence[Entry]) -> Array:
+    return np.mean([entry.errors for entry in entries], axis=0)
 
 
 @dataclass
@@ -124,25 +130,19 @@ class Search:
         return None
 
     def committee(self, most: int) -> list[Entry]:
-        """The best entry, joined by others while the mean of their runs does clearly better."""
-        entries = sorted(self.log.values(), key=self.rank)
-        chosen, entries = (
-            entries[:1],
-            [e for e in entries if self.rank(e) < 1.5 * self.rank(entries[0])],
-        )
-        errors = {entry.label: entry.errors for entry in entries}
+        """The best entry, joined by the next best unless they clearly spoil the mean of their runs.
 
-        def together(other: Entry | None = None) -> float:
-            return score(
-                np.mean([errors[entry.label] for entry in [*chosen, other] if entry], axis=0)
-            )
-
-        while len(chosen) < most and (
-            others := [e for e in entries if all(e is not c for c in chosen)]
-        ):
-            if together(best := min(others, key=together)) > 0.998 * together():
-                break
-            chosen.append(best)
+        On a short record the ranking is partly luck, and the mean is safer than the winner.
+        """
+        best, *others = sorted(self.log.values(), key=self.rank)
+        # No model explains the white noise, so only the rest of the error is allowed to grow.
+        noise = min(white_noise(best.errors).mean(), 0.995 * best.error)
+        allowed = np.hypot(noise, SPOILING * np.sqrt(best.error**2 - noise**2))
+        chosen = [best]
+        for other in others:
+            is_near = len(chosen) < most and self.rank(other) < 1.5 * self.rank(best)
+            if is_near and score(mean_errors([*chosen, other])) < allowed:
+                chosen.append(other)
         return chosen
 
     def finish(self, trials: list[Trial], batch: Batch, budget: float) -> list[tuple[Trial, float]]:

@@ -9,14 +9,9 @@ from nncontrol.identification.model import consensus
 from nncontrol.identification.search import Entry
 from nncontrol.identification.trial import Trial, score
 
-MOST_MEMBERS = 12
 # A network has to beat the linear model's held-out error by this factor, and beyond doubt by that.
 MARGIN, CERTAIN = 0.97, 0.7
 STRETCHES = 8
-
-
-def mean_errors(entries: Sequence[Entry]) -> Array:
-    return np.mean([entry.errors for entry in entries], axis=0)
 
 
 def is_clearly_better(errors: Array, linear: Array, handicap: float) -> bool:
@@ -30,11 +25,8 @@ def is_clearly_better(errors: Array, linear: Array, handicap: float) -> bool:
 
 
 def fits_of(entries: Sequence[Entry]) -> list[Trial]:
-    """The best entry's first, and without those that went astray."""
-    share = MOST_MEMBERS // len(entries)
-    ranked = (sorted(entry.trials, key=lambda t: score(t.errors))[:share] for entry in entries)
-    first, *others = (trial for trials in ranked for trial in trials)
-    return [first, *(t for t in others if score(t.errors) <= 1.5 * entries[0].error)]
+    """Entry by entry, the best first."""
+    return [t for entry in entries for t in sorted(entry.trials, key=lambda t: score(t.errors))]
 
 
 def members_of(

@@ -1,5 +1,6 @@
 """Training a diagram's parameters on records."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -101,6 +102,8 @@ def train(
         else Problem.of(original, validation, engine, loss, output_weights)
     )
 
+    countdown = itertools.count(0, -1)
+
     def model_at(point: Array) -> Diagram:
         return original.with_parameters(objective.at(point).diagram.parameters)
 
@@ -108,19 +111,16 @@ def train(
         if held_out is not None:
             return _held_out_loss(held_out, model_at(point).parameters, fit_initial_states)
         # While the forcing changes, losses do not compare, and the latest point is the best.
-        return -bar.iteration if callable(teacher_forcing) and np.isfinite(value) else value
+        return next(countdown) if callable(teacher_forcing) and np.isfinite(value) else value
 
     def watch(point: Array, history: History) -> bool | None:
-        bar.iteration = len(history.losses)
+        done = len(history.losses) - 1
         bar.update()
         if callable(teacher_forcing):
-            objective.change(problem._replace(batch=forced((bar.iteration - 1) / iterations)))
-        return callback and callback(
-            Progress(bar.iteration - 1, history.losses[-1], model_at(point))
-        )
+            objective.change(problem._replace(batch=forced(done / iterations)))
+        return callback and callback(Progress(done, history.losses[-1], model_at(point)))
 
     with display.progress_bar(iterations, "training", progress) as bar, single_threaded_algebra():
-        bar.iteration = 0
         wait = np.inf if held_out is None else count(patience, "patience")
         history = optimize(objective, optimizer, iterations, score, wait, watch)
     return Fit(

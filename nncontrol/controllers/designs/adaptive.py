@@ -190,7 +190,7 @@ class AdaptiveLaw(Law):
         return Decision(
             now.u + best,
             remembered | {"cost_to_go": cost_to_go},
-            fallen_back,
+            fallen_back | (memory["calm"] > 2),
             self.identifier.shown(belief),
         )
 
