@@ -96,6 +96,21 @@ def test_a_large_upset_is_no_fault_of_a_coarse_sensor(design, upset):
     assert run.outputs[0, -1] == pytest.approx(44 if "gain" in upset else 50, abs=0.3)
 
 
+def test_a_noisy_sensor_at_the_end_of_its_scale_is_pulled_back():
+    made, y, noise = oven_controller(nc.Adaptive()).copy(), 20.0, np.random.default_rng(0)
+    for k in range(1500):
+        u = made.step(50, max(y + 0.02 * noise.normal(), 25)).item()
+        y += 0.02 * (20 + 0.6 * (u - (150 if 200 < k < 300 else 45)) - y)
+    assert y == pytest.approx(50, abs=0.2)
+
+
+def test_a_sensor_far_noisier_than_the_design_expects():
+    scenario = nc.Scenario(noise=1, load=nc.Jump(0, -10))
+    run = nc.closed_loop(OVEN, oven_controller(nc.Adaptive()), np.full(2000, 50), scenario=scenario)
+    assert np.sqrt(np.mean((run.outputs[0, -500:] - 50) ** 2)) < 0.3
+    assert run.inputs[0, -500:].std() < 5
+
+
 def test_an_outage_keeps_the_compensation_of_a_load():
     y, _, _ = heated(nc.Adaptive(), lambda k, y: y[k] if k < 400 else np.nan, load=-40)
     assert abs(y[400:] - 50).max() < 1

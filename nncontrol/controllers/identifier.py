@@ -30,6 +30,8 @@ FORGETTING, SURPRISING = 0.3, 3.0
 # The mean square of a prediction error that has lasted too long to be a transient.
 UNACCEPTABLE = 0.02
 
+# A sensor is taken to be noisier than in the record while its errors are rougher than this.
+ROUGH, NOISE_RATE, NOISIEST = 1.5, 0.02, 1e5
 TUNING = {
     "state_drift": 1e-3,
     "load_drift": 1e-2,
@@ -38,6 +40,7 @@ TUNING = {
     "gain_variance": 0.03,
     "pole_variance": 1e-3,
     "calmest": 1.0,
+    "noisiest": 1.0,
 }
 """First guesses. Drifts are variances per sample, relative to the sensor's."""
 
@@ -107,6 +110,8 @@ class Identifier:
             "line": np.repeat(inputs, task.lags),
             "surprise": np.zeros(task.outputs),
             "distress": 0.0,
+            "last_error": np.zeros(task.outputs),
+            "noisiness": np.ones(task.outputs),
         }
 
     def update(self, memory: Memory, now: Now, p: Any) -> tuple[Belief, Memory, Any]:
@@ -121,7 +126,8 @@ class Identifier:
         alarm = self._alarm(memory["surprise"])
         drift = self._drift(alarm, memory["calm"], active, p)
         covariance = self._gated(memory["covariance"], active, p) + drift
-        found, covariance, error, spread = self._filtered(b, covariance, late, now, p)
+        noise = memory["noisiness"] * task.noise**2
+        found, covariance, error, spread = self._filtered(b, covariance, noise, late, now, p)
 
         # Weights under which the errors stay large are given up for the design's.
         distress = np.where(now.stirred, 0, 0.98 * memory["distress"] + 0.02 * np.sum(error**2))
@@ -136,11 +142,13 @@ class Identifier:
             "line": line,
             "surprise": (1 - FORGETTING) * memory["surprise"] + FORGETTING * error / spread,
             "distress": distress,
+            "last_error": error,
+            "noisiness": _noisiness(memory, error, spread, now, p),
         }
         return b, remembered, fallen_back
 
     def _filtered(
-        self, b: Belief, covariance: Any, late: Any, now: Now, p: Any
+        self, b: Belief, covariance: Any, noise: Any, late: Any, now: Now, p: Any
     ) -> tuple[Belief, Any, Any, Any]:
         """One step of the filter, its covariance, and the prediction's error with its expected size."""
         n, before = self.core.nstates, concatenate(b[:-1])
@@ -155,7 +163,7 @@ class Identifier:
         y, sensitivity = linearised_at(self.output, predicted)
         error = now.seen * (y - now.y)
         change, covariance, spread = kalman_update(
-            covariance, now.seen[:, None] * sensitivity, self.task.noise**2, error
+            covariance, now.seen[:, None] * sensitivity, noise, error
         )
         return self.belief(predicted + change, b.pivot), covariance, error, np.sqrt(np.diag(spread))
 
@@ -209,3 +217,10 @@ class Identifier:
 
     def shown(self, b: Belief) -> dict[str, Any]:
         return {"gain": 1 + b.weights[: self.task.moves]}
+
+
+def _noisiness(memory: Memory, error: Any, spread: Any, now: Now, p: Any) -> Any:
+    """The sensor's variance over the record's. Noise makes errors rough, and a disturbance smooth."""
+    roughness = np.minimum(((error - memory["last_error"]) / spread) ** 2 / 2, 4 * ROUGH)
+    change = NOISE_RATE * now.seen * (roughness - ROUGH)
+    return np.clip(memory["noisiness"] * (1 + change), 1, p.noisiest)

@@ -8,9 +8,9 @@ from nncontrol.arrays import Array
 from nncontrol.controllers.law import Memory
 from nncontrol.controllers.task import Task
 
-# Distances are in ranges of the training data. A reading is usual, credible and possible within
-# these of the range's middle.
-USUAL, CREDIBLE, FARTHEST = 0.75, 1.5, 10.0
+# Distances are in ranges of the training data. A reading is well inside, usual, credible and
+# possible within these of the range's middle.
+INNER, USUAL, CREDIBLE, FARTHEST = 0.4, 0.75, 1.5, 10.0
 # The bounds on the gate, the largest jump that is believed at once. Each refusal widens it.
 GATES, WIDENING = (0.3, 2.0), 0.02
 # A move this small is the end of a settling, and not a sensor's noise or resolution.
@@ -58,7 +58,9 @@ class Sensors:
         # A dead sensor gives 0 or an error code over and over, but a coarse one repeats itself too.
         noisy = (memory["liveliness"] > 0.97) & (memory["jitter"] > LEAST_JITTER)
         dead = jumped & (noisy | ~credible | (abs(y - self.zero) < 1e-6))
-        frozen = repeated & (dead | stuck | noisy & (memory["repeats"] > 0))
+        # So does a noisy one at the end of its scale, and the loop must go on pulling it back.
+        pegged = ~is_near(y, self.span, INNER) & (abs(y - memory["goal"]) > 0.05 * self.size)
+        frozen = repeated & (dead | stuck | noisy & ~pegged & (memory["repeats"] > 0))
         seen = possible & (first | within_gate | confirmed) & ~frozen
 
         # The record of the sensor's habits is brought up to date only when it changes.

@@ -20,7 +20,7 @@ from nncontrol.arrays import positive
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.hunting import CALMEST
-from nncontrol.controllers.identifier import TUNING, Belief, Identifier
+from nncontrol.controllers.identifier import NOISIEST, TUNING, Belief, Identifier
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.shell import Shell
 from nncontrol.controllers.task import Task
@@ -85,12 +85,11 @@ class Adaptive(Design):
         ).with_initial_state(diagram.x0)
         if shell.task.adapt:
             tuned = rehearsals.tuned(tuned, LEARNING_BOUNDS)
-        # The guard against hunting comes last, so that the tuning cannot lean on it. An unstable
-        # plant needs its gain, and would be lost by calming.
-        penalty, calmest = tuned.weights["move_penalty"], 1 if shell.task.is_unstable else CALMEST
-        return warmed(
-            tuned.with_weights({"move_penalty": self.caution * penalty, "calmest": calmest})
-        )
+        # The guards come last, so that the tuning cannot lean on them. An unstable plant needs its
+        # gain, and would be lost by calming.
+        guards = {"noisiest": NOISIEST, "calmest": 1 if shell.task.is_unstable else CALMEST}
+        penalty = self.caution * tuned.weights["move_penalty"]
+        return warmed(tuned.with_weights(guards | {"move_penalty": penalty}))
 
 
 class Ahead:
