@@ -2,7 +2,7 @@
 
     python benchmarks/interfaces.py [small] [large]
 
-Small is one input and one output over 700 samples, and large is three by three over 20,000. No
+Small is one input and one output over 700 samples, and large is two by two over 20,000. No
 default was tuned on either plant. Calls that take seconds are timed once, with their compilation,
 and the others at their best. `identification.py --peer` and `loops.py` have the remaining peers.
 """
@@ -23,7 +23,7 @@ import timing
 
 import nncontrol as nc
 
-JOBS = {"small": (1, 700), "large": (3, 20_000)}
+JOBS = {"small": (1, 700), "large": (2, 20_000)}
 
 
 def valves(channels: int) -> ct.NonlinearIOSystem:
@@ -159,7 +159,7 @@ def plotting(model: nc.Model, record: nc.Record, run) -> None:
 def from_the_shell(record: nc.Record, folder: Path) -> None:
     channels = "--inputs", *record.inputs, "--outputs", *record.outputs
     for words in (
-        ("identify", "log.csv", "--time", "t", *channels),
+        ("identify", "log.csv", "--time", "t", "--effort", "0.1", *channels),
         ("validate", "model.nnc", "log.csv", "--time", "t"),
         ("design", "model.nnc", "--settling-time", "25"),
         ("export", "controller.nnc"),

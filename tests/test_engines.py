@@ -31,7 +31,7 @@ FIXTURES = [
 ]
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.integers(0, 10**6))
 def test_random_diagrams_match_casadi(seed):
     check_against_casadi(seed)

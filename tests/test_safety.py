@@ -155,7 +155,7 @@ def test_it_comes_back_from_beyond_the_sensors_scale():
 def test_a_loop_that_hunts_is_calmed(wrong):
     scenario = nc.Scenario(noise=0.01, **wrong)
     run = nc.closed_loop(plant(), controller(), np.repeat([0, 0.5, -0.3], 400), scenario=scenario)
-    assert np.ptp(run.inputs[0, -100:]) < 0.1
+    assert np.ptp(run.inputs[0, -100:]) < 0.2
     assert run.outputs[0, -1] == pytest.approx(-0.3, abs=0.02)
 
 

@@ -239,7 +239,7 @@ def test_compare():
     )
     assert result.table["weights missed"].tolist() == [0, 0, 0, 0, 0, 2]
     assert result.truncation["gradient error"].loc[:32].is_monotonic_decreasing
-    assert len(result.plot().axes[4].lines) == 12
+    assert len(result.plot().axes[4].lines) == 6
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nncontrol.arrays import Array
+from nncontrol.diagrams.simulation import free_run
 from nncontrol.identification.model import consensus
 from nncontrol.identification.search import Entry
 from nncontrol.identification.trial import Trial, score
@@ -40,5 +41,16 @@ def members_of(
     fair = 1.5 * max(score(errors), min(restarted for _, restarted in finished))
     members = [trial for trial, restarted in finished if restarted <= min(fair, to_beat)]
     members = [t for t in members if not (fading and t.remembers)] or members
-    agreed = consensus([t.y for t in members]) if members else 0
-    return sorted(members, key=lambda t: score(t.y - agreed))
+    return _most_typical_first(members) if len(members) > 1 else members
+
+
+def _most_typical_first(members: list[Trial]) -> list[Trial]:
+    """All agree on the record. A controller takes the first one off it, so they are compared there:
+    on the record's input played backward, and played fast."""
+    u = members[0].batch.u
+    probe = np.vstack([u[::-1], u[::4]])
+    runs = [
+        np.nan_to_num(free_run(t.diagram, probe, t.states[0]).y).clip(-1e30, 1e30) for t in members
+    ]
+    misses = (np.array(runs) - consensus(runs)).std(axis=1).mean(axis=1)
+    return [members[index] for index in np.argsort(misses, kind="stable")]
