@@ -131,12 +131,7 @@ class Diagram:
 
     def with_weights(self, values: Mapping[str, ArrayLike]) -> Self:
         """The same diagram with new values of some named parameters, frozen or not."""
-        entries = {entry.name: entry for entry in self.weights.entries()}
-        for name, value in values.items():
-            old = self.weights[name]
-            new = vector(value, old.size, name).reshape(old.shape)
-            entries[name] = entries[name]._replace(value=new)
-        return self.replace(weights=Weights(entries.values()))
+        return self.replace(weights=self.weights.with_named(values))
 
     def with_initial_state(self, x0: ArrayLike, trainable: ArrayLike = False) -> Self:
         """The same diagram, starting from `x0`. Trainable states join `parameters`."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices, finite, locked, numbers
+from nncontrol.arrays import Array, Indices, finite, locked, numbers, vector
 
 
 class Parameter:
@@ -136,10 +136,21 @@ class Weights(Mapping[str, Array]):
         changed.stored[self.free] = values
         return changed
 
-    def __getitem__(self, name: str) -> Array:
+    def with_named(self, values: Mapping[str, ArrayLike]) -> Weights:
+        changed = copy.copy(self)
+        changed.stored = self.stored.copy()
+        for name, value in values.items():
+            places = self._places_of(name).ravel()
+            changed.stored[places] = vector(value, places.size, name)
+        return changed
+
+    def _places_of(self, name: str) -> Indices:
         if name not in self._places:
             raise KeyError(f"there is no parameter {name!r}; there are {list(self)}")
-        return np.asarray(self.stored[self._places[name]])
+        return self._places[name]
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self.stored[self._places_of(name)])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)

@@ -114,6 +114,9 @@ class Wiring:
     @cached_property
     def graph(self) -> Graph:
         """The whole diagram as one step."""
+        name, first, *_ = self.parts[0]
+        if len(self.parts) == 1 and self == Wiring.of_block(name, first):
+            return first
         shapes = {
             index: shape
             for part in self.parts

@@ -68,10 +68,13 @@ def is_data(row: Row) -> bool:
 def find_header(rows: Sequence[Row], wanted: Sequence[Column]) -> tuple[int, int]:
     """The last of the rows that hold the most wanted names, and how many it holds."""
     names = [column for column in wanted if isinstance(column, str)]
-    counts = [
-        sum(bool(matches(name, list(map(str, row)))) for name in names)
-        for row in rows[:SEARCHED_ROWS]
-    ]
+    keys, counts = [folded(name) for name in names], []
+    for row in rows[:SEARCHED_ROWS]:
+        # Most rows hold only numbers, and a search of their text is quicker than matching.
+        titles = list(map(str, row))
+        text = " ".join(map(folded, titles))
+        likely = (name for name, key in zip(names, keys, strict=True) if key in text)
+        counts.append(sum(bool(matches(name, titles)) for name in likely))
     most = max(counts, default=0)
     first = counts.index(most) if most else 0
     while most and first + 1 < len(counts) and counts[first + 1] == most:
