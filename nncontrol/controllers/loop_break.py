@@ -25,7 +25,8 @@ class LoopBreak:
         typical, outputs = np.median(task.step_responses, axis=0), np.arange(task.outputs)
         reach = np.abs(typical) @ room
         self.delay = (reach >= np.minimum(0.4 * self.size, 0.8 * reach.max(axis=0))).argmax(axis=0)
-        self.effect = typical[self.delay, outputs] / reach[self.delay, outputs, None]
+        # Where most rest points lie on a flat stretch, no effect is expected.
+        self.effect = typical[self.delay, outputs] / (reach[self.delay, outputs, None] + 1e-300)
         self.patience = 2 * self.delay + task.lags.max() + 10
         limits = task.scaling(task.manipulated).inward(np.array(task.limits))
         self.ends = np.clip(task.usable_range + 2 * room * [[-1], [1]], *limits)
@@ -52,15 +53,14 @@ class LoopBreak:
 
         pause = np.maximum(memory["pause"], BACKING_OFF * self.patience)
         paused_enough = memory["unanswered"] > self.patience + pause
-        again = paused_enough | (now.goal != memory["goal"]) & (
-            memory["unanswered"] > 2 * self.patience
-        )
+        new_goal = (now.goal != memory["goal"]) & (memory["unanswered"] > 2 * self.patience)
+        pause = np.where(paused_enough, BACKING_OFF * pause, memory["pause"])
         return {
             "drive": np.where(fresh, drive, memory["drive"]),
             "trend": np.where(fresh, now.y - memory["recent"], memory["trend"]),
             "recent": memory["recent"] + (now.y - memory["recent"]) / (self.delay + 1),
-            "unanswered": np.where(fresh | again, 0, memory["unanswered"] + counts),
-            "pause": np.where(
-                fresh, 0, np.where(paused_enough, BACKING_OFF * pause, memory["pause"])
+            "unanswered": np.where(
+                fresh | paused_enough | new_goal, 0, memory["unanswered"] + counts
             ),
+            "pause": np.where(fresh, 0, pause),
         }

@@ -114,9 +114,8 @@ class Descent(Optimizer):
 
         if can_compile(objective, memory):
             return compiled_pass(objective, learn, [*memory, 0 * memory[0]], cues)[:-1]
-        for (sweep,), cue in zip(
-            objective.streams(memory[0], 1), cues[cues[:, 0] > 0], strict=True
-        ):
+        windows = cues[cues[:, 0] > 0]
+        for (sweep,), cue in zip(objective.streams(memory[0], 1), windows, strict=True):
             summed = sweep.gradient(objective.stored(memory[0]), int(cue[0])).weights
             memory = after_window(memory, summed * objective.scale, cue)
         return memory
