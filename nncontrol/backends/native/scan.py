@@ -113,7 +113,8 @@ class ScanWriter:
         sums = [Sum(values, x) for x in _flat(scan.summed)]
 
         carried = [*cursors, *(part for state in states for part in state.parts)]
-        with code.repeat(code.emit(f"sub i64 {stop}, {start}"), carried) as step:
+        steps = code.emit(f"sub i64 {stop}, {start}")
+        with code.repeat(steps, carried) as step:
             if scan.backward:
                 row = code.emit(f"sub i64 {code.emit(f'sub i64 {stop}, 1')}, {step}")
             else:
@@ -129,15 +130,15 @@ class ScanWriter:
                 for x, place in _side_by_side(group, carried[index]):
                     values.write(x, place)
                 cursors[index] = code.offset(carried[index], size_of(group))
-            for total in sums:
-                total.add(step)
+            for running in sums:
+                running.add(step, steps)
             carried[:] = [*cursors, *(part for state in states for part in state.parts)]
 
         for state, home in zip(states, homes.values(), strict=True):
             code.copy(state.view(), home)
         places = self._places(scan.summed, code.emit(f"mul i64 {run}, %apart"))
-        for total, (_, place) in zip(sums, places, strict=True):
-            total.finish(place)
+        for running, (_, place) in zip(sums, places, strict=True):
+            code.copy(running.total, place, add=True)
 
 
 def _side_by_side(group: Sequence[Symbol], pointer: str) -> Iterator[tuple[Symbol, View]]:

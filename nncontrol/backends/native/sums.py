@@ -37,7 +37,8 @@ class Sum:
         """What each step has to compute."""
         return [*self.at_once, *(factor for term, _ in self.deferred for factor in term.operands)]
 
-    def add(self, step: str) -> None:
+    def add(self, step: str, steps: str) -> None:
+        """Add the value at one step, counted from 0, out of `steps`."""
         code = self.code
         for term in self.at_once:
             self.values.write(term, self.total.reshape(term.shape), add=True)
@@ -48,20 +49,13 @@ class Sum:
             for factor, rows in zip(term.operands, waiting, strict=True):
                 row = code.offset(rows.pointer, code.emit(f"mul i64 {slot}, {factor.size}"))
                 self.values.write(factor, View(row, rows.index[0, 0].reshape(factor.shape)))
-        with code.when(code.emit(f"icmp eq i64 {slot}, {WAITING_STEPS - 1}")):
-            self._flush()
-            for _, (left, _) in self.deferred:
+        full = code.emit(f"icmp eq i64 {slot}, {WAITING_STEPS - 1}")
+        ending = code.emit(f"icmp eq i64 {code.emit(f'add i64 {step}, 1')}, {steps}")
+        with code.when(code.emit(f"or i1 {full}, {ending}")):
+            for term, (left, right) in self.deferred:
+                total = self.total.reshape(term.shape)
+                products.multiply(code, left.transposed(), right, total, add=True)
                 code.clear(left)
-
-    def _flush(self) -> None:
-        for term, (left, right) in self.deferred:
-            total = self.total.reshape(term.shape)
-            products.multiply(self.code, left.transposed(), right, total, add=True)
-
-    def finish(self, place: View) -> None:
-        """Add the total to what `place` holds."""
-        self._flush()
-        self.code.copy(self.total, place, add=True)
 
 
 def _terms(x: Symbol) -> Iterator[Symbol]:
