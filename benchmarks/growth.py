@@ -2,7 +2,8 @@
 
     python benchmarks/growth.py [case ...]
 
-The times include compilation. The memory is the whole process's, of which imports take about 200 MB.
+Times are of the processor, over all cores, and include compilation.
+The memory is the whole process's, of which imports take about 200 MB.
 """
 
 import gc
@@ -10,10 +11,10 @@ import resource
 import subprocess
 import sys
 from functools import partial
+from time import process_time
 
 import control as ct
 import numpy as np
-import timing
 from interfaces import experiment, valves
 
 import nncontrol as nc
@@ -94,7 +95,9 @@ CASES = {
 
 def main() -> None:
     if sys.argv[1:2] == ["--one"]:
-        seconds = timing.once(CASES[sys.argv[2]][1](int(sys.argv[3])))
+        job, began = CASES[sys.argv[2]][1](int(sys.argv[3])), process_time()
+        job()
+        seconds = process_time() - began
         print(
             f"{seconds:8.3g} s {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:6.0f} MB"
         )
