@@ -125,7 +125,7 @@ def _check_size(plant: Diagram) -> None:
     core = plant.members[0] if isinstance(plant, Model) else plant
     check_size(core.nstates, "states", MOST_STATES, "identify a smaller model of it")
     if isinstance(plant, Model):
-        check_size(plant.delays.max(), "samples of delay", LONGEST_DELAY, "sample more slowly")
+        check_size(int(plant.delays.max()), "samples of delay", LONGEST_DELAY, "sample more slowly")
 
 
 def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:

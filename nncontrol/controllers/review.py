@@ -60,7 +60,7 @@ def obstacles(controller: Controller) -> list[str]:
         notes.append("the limits reach well beyond the record, where the model is only a guess")
     try:
         run = rehearse(controller)
-        miss = (run.tracking_error / np.maximum(run.target.std(axis=1), 0.3 * spread)).max()
+        miss = float((run.tracking_error / np.maximum(run.target.std(axis=1), 0.3 * spread)).max())
     except DivergenceError:
         miss = np.inf
     if not miss < WORSE_THAN_NOTHING:

@@ -75,7 +75,7 @@ def _power(base: Any, power: Any) -> Symbol:
 
 
 def _reduction(of_last_axis: Callable[[Symbol], Any]) -> Callable[..., Any]:
-    def reduced(x: Symbol, axis: int | None = None, keepdims: bool = False) -> Any:
+    def reduced(x: Symbol, axis: int | None = None, keepdims: Any = False) -> Any:
         along: Any = x.ravel() if axis is None else take(x, np.moveaxis(x.positions, axis, -1))
         return of_last_axis(along).reshape(np.shape(x.positions.sum(axis, keepdims=keepdims)))
 

@@ -77,7 +77,8 @@ class Scenario:
 
     def __post_init__(self) -> None:
         count(self.dead_time, "dead_time", 0, most=100_000)
-        if not 0 <= self.dropped < 1 or min(np.min(self.noise), np.min(self.quantisation)) < 0:
+        sizes = np.append(finite(self.noise, "noise"), finite(self.quantisation, "quantisation"))
+        if not 0 <= self.dropped < 1 or (sizes < 0).any():
             raise ValueError(
                 "dropped must be from 0 to below 1, and noise and quantisation not negative"
             )
