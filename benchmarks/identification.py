@@ -77,7 +77,7 @@ def against_peer(name: str, case: records.Case, python: str) -> list[object]:
     seconds, y = json.loads(output.stdout.splitlines()[-1])
     first = case._replace(tests=[[test]])
     began = perf_counter()
-    ours = nc.identify(case.train, nc.NeuralStateSpace(states, hidden)).model
+    ours = nc.identify(case.train, nc.NeuralStateSpace(states, hidden), effort=0.1).model
     own_seconds = perf_counter() - began
     errors = (
         first.errors(run)[0]
