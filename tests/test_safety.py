@@ -156,7 +156,7 @@ def test_a_loop_that_hunts_is_calmed(wrong):
     scenario = nc.Scenario(noise=0.01, **wrong)
     run = nc.closed_loop(plant(), controller(), np.repeat([0, 0.5, -0.3], 400), scenario=scenario)
     assert np.ptp(run.inputs[0, -100:]) < 0.2
-    assert run.outputs[0, -1] == pytest.approx(-0.3, abs=0.02)
+    assert run.outputs[0, -100:].mean() == pytest.approx(-0.3, abs=0.01)
 
 
 def test_a_periodic_load_is_not_taken_for_hunting():
