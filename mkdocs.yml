@@ -10,9 +10,11 @@ nav:
   - diagrams.md
   - configurations.md
   - gradient-methods.md
+  - files.md
   - identification.md
   - control.md
   - deployment.md
+  - command-line.md
   - recurrent.md
   - associative.md
   - gallery.md
