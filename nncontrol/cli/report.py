@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nncontrol.interchange.files import write_atomically
+from nncontrol.interchange.writing import write_atomically
 
 STYLE = (
     "body{font:16px system-ui,sans-serif;max-width:62rem;margin:2rem auto;padding:0 1rem;color:#222}"

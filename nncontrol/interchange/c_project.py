@@ -14,7 +14,8 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.graph.symbols import symbol
 from nncontrol.identification.model import Model
-from nncontrol.interchange.files import PathLike, write_atomically
+from nncontrol.interchange.files import PathLike
+from nncontrol.interchange.writing import write_atomically
 from nncontrol.records.excitation import random_steps
 from nncontrol.simulation.compiled_loop import run_compiled
 from nncontrol.simulation.scenario import Scenario

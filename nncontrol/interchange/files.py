@@ -4,15 +4,14 @@ import hashlib
 import json
 import os
 import re
-import uuid
 import zlib
-from pathlib import Path
 from typing import Any
 
 from nncontrol.controllers.controller import Controller
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.interchange.encoding import decode, encode
 from nncontrol.interchange.fields import array_from_json, array_to_json
+from nncontrol.interchange.writing import write_atomically
 
 VERSION = 1
 LARGEST_CONTENT = 256 << 20
@@ -66,19 +65,3 @@ def load(path: PathLike) -> Any:
         return decode(json.loads(content, object_hook=array_from_json))
     except (*_DAMAGE, zlib.error) as error:
         raise ValueError(f"{path} is damaged ({error!r}); save it again from its source") from None
-
-
-def write_atomically(path: PathLike, data: bytes) -> None:
-    """The file is either as it was or wholly new, even if the disk fills or the power fails."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {target.parent}; create it first")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with open(draft, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
