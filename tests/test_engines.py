@@ -1,6 +1,7 @@
 import tracemalloc
 
 import control as ct
+import joblib
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -128,13 +129,13 @@ def test_several_records_add_up(engine, lengths):
     assert relative(nc.gradient(diagram, records, engine)[1], expected) < 1e-12
 
 
-def test_the_number_of_cores_does_not_change_a_bit(monkeypatch):
+def test_the_number_of_cores_does_not_change_a_bit():
     random = np.random.default_rng(0)
     records = [nc.Record(*random.normal(size=(2, 20_000 + i))) for i in range(9)]
     results = []
     for cores in (1, 3):
-        monkeypatch.setattr("joblib.cpu_count", lambda cores=cores: cores)
-        results.append(nc.gradient(FIXTURES[3][0], records)[1])
+        with joblib.parallel_config(n_jobs=cores):
+            results.append(nc.gradient(FIXTURES[3][0], records)[1])
     np.testing.assert_array_equal(*results)
 
 

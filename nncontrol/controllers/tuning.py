@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +18,7 @@ from nncontrol.identification.model import consensus, delay_line
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.compiled_loop import Setting, Trace, run_compiled
 from nncontrol.simulation.scenario import Jump, Scenario
+from nncontrol.training.parallel import in_threads
 
 if TYPE_CHECKING:
     from nncontrol.controllers.controller import Controller
@@ -224,11 +224,11 @@ class Rehearsals:
         best = np.array([controller.weights[name] for name in names])
         low, high = np.transpose(list(bounds.values()))
         moves = [factor**unit for factor in np.repeat(FACTORS, 2) for unit in np.eye(len(names))]
-        with display.progress_bar(len(moves), "tuning") as bar, ThreadPoolExecutor(2) as pool:
+        with display.progress_bar(len(moves), "tuning") as bar:
             for move in moves:
                 for _ in range(4):
                     lowest, rivals = cost(best), np.clip([best * move, best / move], low, high)
-                    costs = list(pool.map(cost, rivals))
+                    costs = in_threads(cost, list(rivals))
                     if min(costs) > lowest - 2e-3:
                         break
                     best = rivals[np.argmin(costs)]

@@ -119,7 +119,7 @@ class Trial:
         weights = emphasis / np.nanvar(self.batch.y, axis=0).clip(1e-300)
         problem = Problem.on(self.diagram, batch, method.engine, output_weights=weights)
         decayed = np.array(["net" in owner for owner in self.diagram.weights.owners()])
-        problem = problem._replace(states=self.states, threaded=self.fold is None)
+        problem = problem._replace(states=self.states)
         return Objective(problem, self.stiffness * noise * decayed, not method.optimizer.online)
 
     def improved(self, iterations: int, method: Method) -> Trial:

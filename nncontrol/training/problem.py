@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.engines.engine import Engine, Gradient, Sweep, combined
 from nncontrol.engines.losses import LOSSES, Cost, CrossEntropy, Loss
 from nncontrol.records.record import Records
+from nncontrol.training.parallel import in_threads
 
 T = TypeVar("T")
 # Records are shared out in groups that depend on the work alone, so that sums, and their
@@ -35,7 +35,6 @@ class Problem(NamedTuple):
     states: Array
     engine: Engine
     cost: Cost
-    threaded: bool = True
 
     @classmethod
     def of(
@@ -99,15 +98,7 @@ class Problem(NamedTuple):
             )
             for own in np.array_split(np.arange(records), groups)
         ]
-        if not self.threaded:
-            return list(map(function, parts))
-        from joblib import cpu_count
-
-        pool = ThreadPoolExecutor(cpu_count())
-        try:
-            return list(pool.map(function, parts))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        return in_threads(function, parts)
 
     def outputs(self) -> Array:
         parts = self.map(lambda part: part.engine.outputs(part.diagram, part.batch, part.states))

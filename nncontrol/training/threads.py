@@ -1,8 +1,15 @@
 """Keeps BLAS to one thread while training."""
 
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
+
+# The limit belongs to the process, so the first caller in sets it and the last one out lifts it.
+_lock = threading.Lock()
+_limit = ExitStack()
+_callers = 0
 
 
 @cache
@@ -13,7 +20,19 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-def single_threaded_algebra() -> AbstractContextManager[Any]:
+@contextmanager
+def single_threaded_algebra() -> Iterator[None]:
     """On matrices this small, BLAS's threads cost more than they give, and they make rounding
     depend on the number of cores. Records and restarts use the cores instead."""
-    return _libraries().limit(limits=1, user_api="blas")
+    global _callers
+    with _lock:
+        if not _callers:
+            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        _callers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _callers -= 1
+            if not _callers:
+                _limit.close()
