@@ -18,7 +18,7 @@ def apply(code: Builder, op: str, *operands: Vector) -> Vector:
     if op in _COMPARISONS:
         return _choose(code, _COMPARISONS[op], a, b, _filled(1, a), _filled(0, a))
     if op in _INTRINSICS:
-        function = f"{a.type} @llvm.{op}.v{a.width}f64"
+        function = f"{a.type} @llvm.{op}.v{a.lanes}f64"
         code.globals[f"declare {function}({a.type})"] = None
         return Vector(code.emit(f"call {function}({a})"), a.width)
     match op:
@@ -39,7 +39,7 @@ def _filled(value: float, like: Vector) -> Vector:
 
 def _choose(code: Builder, test: str, a: Vector, b: Vector, yes: Vector, no: Vector) -> Vector:
     holds = code.emit(f"fcmp {test} {a}, {b.name}")
-    return Vector(code.emit(f"select <{a.width} x i1> {holds}, {yes}, {no}"), a.width)
+    return Vector(code.emit(f"select <{a.lanes} x i1> {holds}, {yes}, {no}"), a.width)
 
 
 def _call_libm(code: Builder, function: str, operands: tuple[Vector, ...]) -> Vector:
@@ -76,9 +76,9 @@ def _tanh(code: Builder, x: Vector) -> Vector:
     rounder = 1.5 * 2**52 + 1023
     rounded = fused(x, 2 / math.log(2), rounder)
     r = fused(combine("fsub", rounded, rounder), -math.log(2) / 2, x)
-    integers = f"<{x.width} x i64>"
+    integers = f"<{x.lanes} x i64>"
     bits = code.emit(f"bitcast {rounded} to {integers}")
-    exponent = code.emit(f"shl {integers} {bits}, <{', '.join(['i64 52'] * x.width)}>")
+    exponent = code.emit(f"shl {integers} {bits}, <{', '.join(['i64 52'] * x.lanes)}>")
     s = Vector(code.emit(f"bitcast {integers} {exponent} to {x.type}"), x.width)
     r2 = combine("fmul", r, r)
     r4 = combine("fmul", r2, r2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +18,31 @@ CACHE_LINE = 8
 LONGEST_BLOCK = 1500
 
 
+def _lanes_for(width: int) -> int:
+    """The next power of two. LLVM takes other sizes too, but its x86 back end combines shuffles
+    before it has widened them, and there a type such as <6 x double> can abort the process."""
+    return 1 << (width - 1).bit_length()
+
+
+def _pieces(width: int) -> list[slice]:
+    """Whole registers that cover `width` elements and no more, as 7 = 4 + 2 + 1."""
+    sizes = [1 << bit for bit in reversed(range(width.bit_length())) if width >> bit & 1]
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
 class Vector(NamedTuple):
-    """One register, or a literal."""
+    """One register, or a literal, whose first `width` lanes hold values."""
 
     name: str
     width: int
 
     @property
+    def lanes(self) -> int:
+        return _lanes_for(self.width)
+
+    @property
     def type(self) -> str:
-        return f"<{self.width} x double>"
+        return f"<{self.lanes} x double>"
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -68,10 +85,11 @@ def in_registers(shape: Shape) -> View:
     return View(None, np.empty(shape, np.int64))
 
 
-def literal(values: Sequence[float]) -> Vector:
+def literal(values: list[float]) -> Vector:
     if not any(struct.pack(f"{len(values)}d", *values)):
         return Vector("zeroinitializer", len(values))
-    digits = (struct.pack(">d", value).hex() for value in values)
+    padded = [*values, *values[-1:] * (_lanes_for(len(values)) - len(values))]
+    digits = (struct.pack(">d", value).hex() for value in padded)
     return Vector("<" + ", ".join(f"double 0x{d}" for d in digits) + ">", len(values))
 
 
@@ -105,8 +123,14 @@ class Builder:
         return Vector(self.emit(f"{instruction} contract {a}, {b.name}"), a.width)
 
     def shuffle(self, a: Vector, b: str, lanes: Sequence[int | None]) -> Vector:
-        mask = ", ".join("i32 poison" if lane is None else f"i32 {lane}" for lane in lanes)
-        text = f"shufflevector {a}, {a.type} {b}, <{len(lanes)} x i32> <{mask}>"
+        """`lanes` count through the values of `a` and then through those of `b`, which is as wide."""
+        picks = [
+            "poison" if lane is None else lane if lane < a.width else lane - a.width + a.lanes
+            for lane in lanes
+        ]
+        picks += ["poison"] * (_lanes_for(len(lanes)) - len(lanes))
+        mask = ", ".join(f"i32 {pick}" for pick in picks)
+        text = f"shufflevector {a}, {a.type} {b}, <{len(picks)} x i32> <{mask}>"
         return Vector(self.emit(text), len(lanes))
 
     def offset(self, pointer: str | None, distance: int | str) -> str:
@@ -142,11 +166,14 @@ class Builder:
                 self._gathered[index] = self._gather([self._lanes[i] for i in index])
             return self._gathered[index]
         first, width = index[0], len(index)
-        if index == tuple(range(first, first + width)):
-            address = self.offset(view.pointer, first)
-            return Vector(self.emit(f"load <{width} x double>, ptr {address}, align 8"), width)
-        loaded = {i: self.get(in_memory(view.pointer, (1,), i)) for i in set(index)}
-        return self._gather([(loaded[i], 0) for i in index])
+        if index != tuple(range(first, first + width)):
+            loaded = {i: self.get(in_memory(view.pointer, (1,), i)) for i in set(index)}
+            return self._gather([(loaded[i], 0) for i in index])
+        if width != _lanes_for(width):
+            parts = [self.get(view.at(piece)) for piece in _pieces(width)]
+            return self._gather([(part, lane) for part in parts for lane in range(part.width)])
+        address = self.offset(view.pointer, first)
+        return Vector(self.emit(f"load <{width} x double>, ptr {address}, align 8"), width)
 
     def _gather(self, lanes: Sequence[tuple[Vector, int] | float]) -> Vector:
         width = len(lanes)
@@ -168,12 +195,13 @@ class Builder:
             vector = self.arithmetic("fadd", self.get(view), vector)
         if view.pointer is None:
             view.index[:] = self.lanes(vector)
-        elif vector.width == 1 or view.stride(0) == 1:
-            address = self.offset(view.pointer, int(view.index[0]))
-            self.lines.append(f"store {vector}, ptr {address}, align 8")
-        else:
-            for lane in range(vector.width):
-                self.put(view.at(slice(lane, lane + 1)), self.shuffle(vector, "poison", [lane]))
+            return
+        lanes = range(vector.width)
+        pieces = _pieces(vector.width) if view.stride(0) == 1 else [slice(i, i + 1) for i in lanes]
+        for piece in pieces:
+            part = vector if len(pieces) == 1 else self.shuffle(vector, "poison", lanes[piece])
+            address = self.offset(view.pointer, int(view.index[piece.start]))
+            self.lines.append(f"store {part}, ptr {address}, align 8")
 
     def label(self, name: str) -> None:
         self.lines.append(f"{name}:")

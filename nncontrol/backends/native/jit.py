@@ -17,9 +17,12 @@ def _processor() -> tuple[str, str]:
     """The name and features of the CPU to compile for. NNCONTROL_CPU names another one."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features()
     if name := os.environ.get("NNCONTROL_CPU"):
-        return name, ""
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        # An instruction that this one lacks would end the process, and so would a 32-bit target.
+        kept = {key: has for key, has in features.items() if not has or key == "64bit"}
+        return name, llvm.FeatureMap(kept).flatten()
+    return llvm.get_host_cpu_name(), features.flatten()
 
 
 def vector_width() -> int:
