@@ -50,6 +50,14 @@ def count(value: Any, what: str, least: int = 1, most: float = np.inf) -> int:
     return whole
 
 
+def generator(seed: Any) -> np.random.Generator:
+    """NumPy's random generator for a caller's seed."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(f"seed must be a whole number, at least 0, not {seed!r}") from None
+
+
 def positive(value: Any, what: str) -> float:
     """`value` as a finite number above zero."""
     number = numbers(value, what)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import nncontrol as nc
+from nncontrol.arrays import generator
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Plant:
 
     def experiment(self, samples: int = 4000, noise: float = 0.0, seed: int = 0) -> nc.Record:
         """The response to random steps. `noise` is relative to its spread."""
-        random = np.random.default_rng(seed)
+        random = generator(seed)
         seeds = random.integers(1 << 30, size=self.diagram.ninputs)
         span = self.excitation or self.limits
         u = np.array([nc.random_steps(samples, span, hold=self.hold, seed=s) for s in seeds])

@@ -3,6 +3,7 @@
 import numpy as np
 
 import nncontrol as nc
+from nncontrol.arrays import generator
 
 MOST_SAMPLES = 1_000_000
 
@@ -20,7 +21,7 @@ def levels(samples: int = 3000, seed: int = 0) -> nc.Record:
     Both signals are 5 (value - 0.5), so squared errors are 25 times those in the value's units.
     """
     _check_length(samples)
-    random, k, values = np.random.default_rng(seed), 5, list[float]()
+    random, k, values = generator(seed), 5, list[float]()
     while len(values) <= samples:
         k = (k - 1 + int(random.integers(1, 9))) % 9 + 1
         values += [5 * (k / 10 - 0.5)] * k
@@ -30,14 +31,14 @@ def levels(samples: int = 3000, seed: int = 0) -> nc.Record:
 def two_sines(samples: int = 3000, seed: int = 0) -> nc.Record:
     """A sine whose period switches between 10 and 20 samples. The task is to say which: +1 or -1."""
     _check_length(samples)
-    lengths = np.random.default_rng(seed).integers(40, 81, samples // 40 + 1)
+    lengths = generator(seed).integers(40, 81, samples // 40 + 1)
     fast = np.repeat(np.arange(len(lengths)) % 2 == 0, lengths)[:samples]
     return nc.Record(np.sin(np.cumsum(2 * np.pi / np.where(fast, 10, 20))), np.where(fast, 1, -1))
 
 
 def bus_route(seed: int = 0) -> nc.Record:
     """Twenty stops, ten of them asked for by a bell 1 to 10 samples before. The task is to halt."""
-    random, signals = np.random.default_rng(seed), np.zeros((3, 500))
+    random, signals = generator(seed), np.zeros((3, 500))
     stops = np.cumsum(random.integers(20, 26, 20)) - 1
     asked = random.permutation(stops)[:10]
     signals[0, stops] = signals[1, asked - np.arange(1, 11)] = signals[2, asked] = 1

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.analysis.local import local
-from nncontrol.arrays import Array, check_size, count, limit_pair, vector
+from nncontrol.arrays import Array, check_size, count, generator, limit_pair, vector
 from nncontrol.diagrams.systems import Block, as_diagram
 
 NEWTON_STEPS = 60
@@ -54,7 +54,7 @@ def equilibria(
     low, high = limit_pair(box, n, "box")
     slopes = count(starts, "starts") * n * n
     check_size(slopes, "slopes (starts times states squared)", MOST_SLOPES, "use fewer starts")
-    x = np.random.default_rng(seed).uniform(low, high, (starts, n))
+    x = generator(seed).uniform(low, high, (starts, n))
     x[0] = diagram.x0
     held = np.tile(vector(u, diagram.ninputs, "u"), (starts, 1))
     kept = np.eye(n) * (not diagram.is_continuous)

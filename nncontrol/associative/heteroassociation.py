@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count
+from nncontrol.arrays import Array, count, generator
 from nncontrol.associative.patterns import Code
 from nncontrol.blocks.equations import Discrete
 from nncontrol.blocks.initial_weights import check_weights
@@ -44,7 +44,7 @@ def associate(
     (key_code, u), (answer_code, y) = Code.of(keys), Code.of(answers)
     if len(u) != len(y):
         raise ValueError(f"there are {len(u)} keys but {len(y)} answers")
-    random, inputs, outputs = np.random.default_rng(seed), u.shape[1], y.shape[1]
+    random, inputs, outputs = generator(seed), u.shape[1], y.shape[1]
     n = outputs + count(hidden, "hidden", 0)
     check_weights(n * (n + inputs))
     others = 1 - np.eye(n)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nncontrol.arrays import Array, positive
+from nncontrol.arrays import Array, generator, positive
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 
@@ -101,7 +101,7 @@ class KSet(Diagram):
 
     def stirred(self, seed: int = 0, size: float = 0.1) -> Self:
         """The same set, starting from random x with no speed."""
-        x = size * np.random.default_rng(seed).normal(size=self.nodes)
+        x = size * generator(seed).normal(size=self.nodes)
         return self.with_initial_state(np.append(x, x * (self.form == "filter")))
 
 

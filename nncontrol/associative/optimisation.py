@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, check_size, count, vector
+from nncontrol.arrays import Array, check_size, count, generator, vector
 from nncontrol.associative.hopfield import Hopfield
 from nncontrol.associative.patterns import MOST_BITS, square
 
@@ -38,7 +38,7 @@ def minimize_quadratic(
     net = Hopfield(half**2 * (np.diag(np.diag(q)) - q), -half * (middle * q.sum(axis=1) + c))
     bits = count(restarts, "restarts") * len(q)
     check_size(bits, "bits in all starts", MOST_BITS, "use fewer restarts, with several seeds")
-    starts = np.random.default_rng(seed).choice([-1, 1], (restarts, len(q)))
+    starts = generator(seed).choice([-1, 1], (restarts, len(q)))
     x = np.where(net.recall(starts, seed=seed, most_sweeps=10_000).state > 0, high, low)
     costs = np.sum(x * (x @ q / 2 + c), axis=1)
     return Minimum(x[costs.argmin()], float(costs.min()), costs)

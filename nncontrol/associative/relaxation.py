@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nncontrol.arrays import Array
+from nncontrol.arrays import Array, generator
 from nncontrol.associative.patterns import is_symmetric
 
 # Weights such as k / N leave rounding noise where the exact field is zero.
@@ -79,7 +79,7 @@ def relax(
     """From rows of +1 and -1, in which a 0 first takes the sign of its field."""
     from nncontrol.associative.sign_updates import sweep
 
-    y, (rows, n), random = starts.copy(), starts.shape, np.random.default_rng(seed)
+    y, (rows, n), random = starts.copy(), starts.shape, generator(seed)
     if not starts.all():
         guesses = np.where(couplings.fields(couplings.sums(y)) < -couplings.ties, -1, 1)
         y[starts == 0] = guesses[starts == 0]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, check_size, count
+from nncontrol.arrays import Array, check_size, count, generator
 from nncontrol.associative.hopfield import Hopfield
 from nncontrol.associative.patterns import MOST_BITS, Code, check_patterns
 from nncontrol.blocks.equations import Discrete
@@ -72,7 +72,7 @@ def store(
     """
     if rule not in RULES:
         raise ValueError(f"there is no rule {rule!r}; choose from {list(RULES)}")
-    weights = RULES[rule](Code.of(patterns)[1], np.random.default_rng(seed))
+    weights = RULES[rule](Code.of(patterns)[1], generator(seed))
     if not keep_diagonal:
         np.fill_diagonal(weights, 0)
     return Hopfield((weights + weights.T) / 2, patterns=patterns)
@@ -114,7 +114,7 @@ def capacity(
 ) -> Capacity:
     """Store each number of random patterns, and recall them with the share `flipped` of their bits wrong."""
     check_patterns(max((count(load, "a load") for load in loads), default=0), count(units, "units"))
-    random, wrong = np.random.default_rng(seed), np.arange(units) < round(flipped * units)
+    random, wrong = generator(seed), np.arange(units) < round(flipped * units)
 
     def shares(rule: str, load: int) -> list[float]:
         patterns = random.choice([-1, 1], (load, units))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import check_size, count
+from nncontrol.arrays import check_size, count, generator
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.records.channels import Channels, named
@@ -70,7 +70,7 @@ class MLP(Diagram):
         check_weights(sum(fan_in * units for fan_in, units in layers))
         functions = [activation_named(activation)] * len(widths)
         functions.append(activation_named(output_activation))
-        random, parameters = np.random.default_rng(seed), {}
+        random, parameters = generator(seed), {}
         for layer, (fan_in, units) in enumerate(layers, 1):
             last, key = layer == len(layers), f"W{layer}"
             gain, mask = output_gain if last else 1, masks.get(key, True)

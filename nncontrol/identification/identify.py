@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, Indices, count, positive, vector
+from nncontrol.arrays import Array, Indices, generator, positive, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.engines.engine import Engine
@@ -71,7 +71,7 @@ def identify(
     delays = (
         family.delays(data.ports.ninputs) if delay is None else _checked(delay, data.ports.ninputs)
     )
-    random = np.random.default_rng(count(seed, "seed", 0))
+    random = generator(seed)
     with (
         display.progress_bar(None, "identifying (fits)", progress) as bar,
         single_threaded_algebra(),

@@ -6,7 +6,7 @@ signals made with different seeds.
 
 import numpy as np
 
-from nncontrol.arrays import Array, check_size, count, finite, positive
+from nncontrol.arrays import Array, check_size, count, finite, generator, positive
 
 Range = tuple[float, float]
 MOST_SAMPLES = 50_000_000
@@ -18,7 +18,7 @@ def prbs(samples: int, limits: Range = (-1, 1), *, hold: int = 1, seed: int = 0)
     from scipy.signal import max_len_seq
 
     sequence, _ = max_len_seq(max(2, bits.bit_length()))
-    shifted = np.roll(sequence, np.random.default_rng(seed).integers(len(sequence)))
+    shifted = np.roll(sequence, generator(seed).integers(len(sequence)))
     return _between(np.repeat(shifted[:bits], min(hold, samples))[:samples], limits)
 
 
@@ -31,7 +31,7 @@ def random_steps(
     """
     shortest, longest = hold if isinstance(hold, tuple | list) else (hold, hold)
     steps = -(-_length(samples) // count(shortest, "hold"))
-    random = np.random.default_rng(seed)
+    random = generator(seed)
     holds = random.integers(shortest, count(longest, "the longest hold", shortest) + 1, steps)
     levels = random.uniform(size=steps)
     return _between(levels[np.cumsum(holds).searchsorted(np.arange(samples), "right")], limits)
@@ -46,7 +46,7 @@ def multisine(
     excited = (frequencies >= low) & (frequencies <= high) & (frequencies > 0)
     if not excited.any():
         raise ValueError(f"no sine in {band} fits in {samples} samples; lengthen the signal")
-    phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, len(frequencies))
+    phases = generator(seed).uniform(0, 2 * np.pi, len(frequencies))
     return _stretched(np.fft.irfft(excited * np.exp(1j * phases), samples), limits)
 
 
@@ -62,7 +62,7 @@ def filtered_noise(
 ) -> Array:
     """Gaussian noise, shaped to `band` with the gain of fourth-order Butterworth filters."""
     low, high = _band(band, dt)
-    noise = np.random.default_rng(seed).normal(size=_length(samples, 2))
+    noise = generator(seed).normal(size=_length(samples, 2))
     frequencies = np.maximum(np.fft.rfftfreq(samples), 1e-12)
     gain = ((1 + (frequencies / high) ** 8) * (1 + (low / frequencies) ** 8)) ** -0.5
     return _stretched(np.fft.irfft(gain * np.fft.rfft(noise), samples), limits)

@@ -1,7 +1,6 @@
 """Jordan's and Elman's networks: one hidden layer, and context units that remember."""
 
-import numpy as np
-
+from nncontrol.arrays import generator
 from nncontrol.blocks.delays import Delay
 from nncontrol.blocks.initial_weights import Seed
 from nncontrol.blocks.memories import Context
@@ -33,7 +32,7 @@ class Elman(Network):
         slope: float = 1.0,
         seed: Seed = 0,
     ) -> None:
-        random, width = np.random.default_rng(seed), {"h": hidden, "y": outputs}[self.remembered]
+        random, width = generator(seed), {"h": hidden, "y": outputs}[self.remembered]
         layer = Layer(inputs + width, hidden, slope, random)
         blocks = [
             layer.named(inputs={"u": inputs, "c": width}, outputs="h"),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import check_size, count
+from nncontrol.arrays import check_size, count, generator
 from nncontrol.blocks.initial_weights import Seed, random_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.recurrent.network import Network, read_out
@@ -32,7 +32,7 @@ class FullyRecurrent(Network):
         mask: ArrayLike = True,
         seed: Seed = 0,
     ) -> None:
-        random, fan_in = np.random.default_rng(seed), inputs + count(units, "units")
+        random, fan_in = generator(seed), inputs + count(units, "units")
         if ordered:
             check_size(units, "ordered units", MOST_ORDERED_UNITS, "use ordered=False")
         parameters = {

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import count
+from nncontrol.arrays import count, generator
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.blocks.mlp import logistic
 from nncontrol.diagrams.diagram import Diagram
@@ -20,7 +20,7 @@ class GRU(Network):
     def __init__(
         self, inputs: int, outputs: int | None, units: int = 10, *, seed: Seed = 0
     ) -> None:
-        random, rows = np.random.default_rng(seed), self.gates * count(units, "units")
+        random, rows = generator(seed), self.gates * count(units, "units")
         check_weights(rows * (inputs + units))
         shapes = {"A": (rows, inputs), "W": (rows, units)} | dict.fromkeys(self.biases, (rows,))
         parameters = {key: random_weights(random, shape, units) for key, shape in shapes.items()}

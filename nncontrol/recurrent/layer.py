@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import count, positive
+from nncontrol.arrays import count, generator, positive
 from nncontrol.blocks.initial_weights import Seed, random_weights
 from nncontrol.diagrams.diagram import Diagram
 
@@ -15,7 +15,7 @@ class Layer(Diagram):
     def __init__(
         self, inputs: int, units: int, slope: float = 1.0, seed: Seed = 0, name: str = "hidden"
     ) -> None:
-        random, steepness = np.random.default_rng(seed), positive(slope, "slope")
+        random, steepness = generator(seed), positive(slope, "slope")
         shapes = {"W": (count(units, "the number of units"), inputs), "b": (units,)}
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:

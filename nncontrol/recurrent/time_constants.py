@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import count, positive, vector
+from nncontrol.arrays import count, generator, positive, vector
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
@@ -35,7 +35,7 @@ class TimeConstantNet(Network):
         seed: Seed = 0,
     ) -> None:
         check_weights(count(units, "units") * (inputs + units))
-        random, start = np.random.default_rng(seed), vector(time_constants, units, "time_constants")
+        random, start = generator(seed), vector(time_constants, units, "time_constants")
         floor = start.min() if shortest is None else shortest
         floor = positive(floor, "the shortest time constant")
         if start.min() < floor:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nncontrol.arrays import generator
 from nncontrol.blocks.delays import TapLine
 from nncontrol.blocks.initial_weights import Seed
 from nncontrol.blocks.memories import Memory
@@ -36,7 +37,7 @@ class TLFN(Network):
         kinds = Memory | TapLine
         if not (isinstance(memory, kinds) and isinstance(hidden_memory, kinds | None)):
             raise TypeError("a memory is one such as nc.Gamma(4), nc.Laguerre(4) or nc.TapLine(5)")
-        random = np.random.default_rng(seed)
+        random = generator(seed)
         blocks: list[Diagram] = [memory.for_width(inputs).named("memory")]
         for units in np.atleast_1d(hidden):
             blocks.append(Layer(blocks[-1].noutputs, units, seed=random))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count, finite, limit_pair, vector
+from nncontrol.arrays import Array, count, finite, generator, limit_pair, vector
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Scenario:
             raise ValueError(
                 "the controller has measured disturbances; give Scenario(measured=...)"
             )
-        random, shape = np.random.default_rng(seed), (len(time), outputs)
+        random, shape = generator(seed), (len(time), outputs)
         noise = vector(self.noise, outputs, "noise") * random.normal(size=shape)
         noise[random.random(shape) < self.dropped] = np.nan
         return Hardware(

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from nncontrol.arrays import count
+from nncontrol.arrays import count, generator
 from nncontrol.blocks.delays import TapLine
 from nncontrol.blocks.mlp import MLP, Seed
 from nncontrol.diagrams.connections import Sum, connect
@@ -51,7 +51,7 @@ class NARX(ModelStructure):
         `nc.train` trains it in parallel, or series-parallel with `teacher_forcing=1`.
         """
         ny, nu = count(self.output_lags, "output_lags"), count(self.input_lags, "input_lags")
-        widths, random = {"Y": ny * outputs, "U": nu * inputs}, np.random.default_rng(seed)
+        widths, random = {"Y": ny * outputs, "U": nu * inputs}, generator(seed)
         blocks: list[Diagram] = [
             TapLine(ny, outputs, first=1, name="output_taps").named(inputs="y", outputs="Y")
         ]
