@@ -26,6 +26,11 @@ def content(path):
     return json.loads(zlib.decompress(path.read_bytes().split(b"\n", 1)[1]))
 
 
+def write(path, tree, version):
+    body = files.packed(json.dumps(tree).encode()).split(b" ", 2)[2]
+    path.write_bytes(b"nncontrol %d " % version + body)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_diagram_comes_back_whole(seed, tmp_path):
     diagram, data = random_case(seed, widest=8)
@@ -64,6 +69,7 @@ def test_a_block_comes_back_with_its_class_and_methods(block, use, tmp_path):
     loaded = again(again(block, tmp_path), tmp_path)
     assert type(loaded) is type(block)
     assert set(vars(loaded)) >= set(vars(block))
+    np.testing.assert_array_equal(loaded.weights.decay, block.weights.decay)
     np.testing.assert_array_equal(use(loaded), use(block))
 
 
@@ -142,12 +148,31 @@ def test_files_of_format_version_1_keep_opening():
     assert nc.validate(nc.load(SAVED / "version1_model.nnc"), record()).fit > 97
 
 
+def test_version_1_is_told_which_weights_are_a_networks():
+    weights = nc.load(SAVED / "version1_physical.nnc").weights
+    assert [name for name, p in weights.parameters.items() if not p.decay] == [
+        "equations.magnet",
+        "equations.W",
+        "equations.b",
+        "equations.b1",
+        "context.mu",
+    ]
+
+
+def test_version_1_is_told_which_models_are_standardised(tmp_path):
+    for name, standardised in (("model", True), ("unit_spread", True), ("grey_box", False)):
+        old = nc.load(SAVED / f"version1_{name}.nnc")
+        assert old.standardised is again(old, tmp_path).standardised is standardised
+        assert old.baseline is None or old.baseline.standardised
+    assert nc.load(SAVED / "version1_controller.nnc").task.model.standardised
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda data: data[:-5], "truncated or altered"),
         (lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:], "truncated or altered"),
-        (lambda data: data.replace(b"nncontrol 1", b"nncontrol 2"), "upgrade nncontrol"),
+        (lambda data: data.replace(b"nncontrol 1", b"nncontrol 3"), "upgrade nncontrol"),
         (lambda data: b"", "not a file from nc.save"),
         (lambda data: files.packed(b" " * 200_000), "unpacks to more than"),
         (lambda data: files.packed(b"[" * 90_000), "damaged"),
@@ -162,20 +187,23 @@ def test_a_spoilt_file_is_refused(spoil, message, tmp_path, monkeypatch):
 
 @settings(max_examples=300)
 @given(
+    st.sampled_from([1, files.VERSION]),
     st.randoms(use_true_random=False),
     st.sampled_from([-1, 0, 1, 3, 10**9, 10**30, 0.5, None, "take", [], [2, 2], {}]),
 )
-def test_any_change_behind_a_good_checksum_is_refused_or_runs(tmp_path_factory, random, junk):
-    node = tree = content(SAVED / "version1_diagram.nnc")
+def test_any_change_behind_a_good_checksum_is_refused_or_runs(
+    tmp_path_factory, version, random, junk
+):
+    path, old = tmp_path_factory.getbasetemp() / "fuzzed.nnc", SAVED / "version1_diagram.nnc"
+    nc.save(nc.load(old), path)
+    node = tree = content(old if version == 1 else path)
     while True:
         key = random.choice(list(node) if isinstance(node, dict) else range(len(node)))
         if not (isinstance(node[key], dict | list) and node[key] and random.random() < 0.93):
             break
         node = node[key]
     node[key] = junk
-    (path := tmp_path_factory.getbasetemp() / "fuzzed.nnc").write_bytes(
-        files.packed(json.dumps(tree).encode())
-    )
+    write(path, tree, version)
     try:
         loaded = nc.load(path)
         assert loaded(np.ones((loaded.ninputs, 4))).shape == (loaded.noutputs, 4)

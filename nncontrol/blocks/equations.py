@@ -27,12 +27,7 @@ Parameters = Mapping[str, Parameter | Diagram | ArrayLike]
 
 def parameters_of(block: Diagram, prefix: str) -> dict[str, Parameter]:
     """A block's parameters at their present values, to be listed among another's."""
-    return {
-        prefix + name: Parameter(
-            np.clip(value, p.lower, p.upper), p.lower, p.upper, trainable=p.trainable, scale=p.scale
-        )
-        for name, p, value in block.weights.entries()
-    }
+    return {prefix + name: p.at(value) for name, p, value in block.weights.entries()}
 
 
 def run_inside(block: Diagram, prefix: str, p: Mapping[str, Any], x: Any, u: Any) -> list[Any]:

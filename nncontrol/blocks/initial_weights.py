@@ -29,4 +29,4 @@ def random_weights(
     if kept.ndim and kept.shape != shape:
         raise ValueError(f"a mask has shape {kept.shape} but its weights have {shape}")
     values = gain * random.uniform(-1, 1, shape) / np.sqrt(max(fan_in, 1))
-    return Parameter(np.where(kept, values, 0), trainable=kept, scale=1)
+    return Parameter(np.where(kept, values, 0), trainable=kept, scale=1, decay=1)

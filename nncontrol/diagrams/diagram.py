@@ -147,7 +147,7 @@ class Diagram:
         if unknown := set(names).difference(*owners.values()):
             raise ValueError(f"nothing is named {sorted(unknown)}; there are {list(self.weights)}")
         weights = Weights(
-            Weight(key, Parameter(value, trainable=False, scale=p.scale), value)
+            Weight(key, p.frozen_at(value), value)
             if not names or owners[key] & set(names)
             else Weight(key, p, value)
             for key, p, value in self.weights.entries()

@@ -22,6 +22,9 @@ class Parameter:
         trainable: False freezes it, and an array of booleans freezes some of its elements.
         scale: The size of a large change, by which optimizers size their steps. By default, the
             size of `value`, or 1 if that is zero.
+        decay: The precision of a prior belief that value / scale is near zero, relative to that
+            on a network's weight. `identify` shrinks what has one, and reports what has none as a
+            physical parameter. The built-in networks set it to 1.
     """
 
     def __init__(
@@ -32,6 +35,7 @@ class Parameter:
         *,
         trainable: ArrayLike = True,
         scale: ArrayLike | None = None,
+        decay: float = 0.0,
     ) -> None:
         self.value = locked(finite(value, "a parameter"))
         if scale is None:
@@ -45,6 +49,20 @@ class Parameter:
             )
         if not ((self.scale > 0) & np.isfinite(self.scale)).all():
             raise ValueError(f"a parameter's scale must be positive, not {scale!r}")
+        self.decay = float(decay)
+        if not 0 <= self.decay < np.inf:
+            raise ValueError(f"a parameter's decay must be zero or positive, not {decay!r}")
+
+    def replace(self, **changes: Any) -> Parameter:
+        """A parameter like this one, with other values of some of the constructor's arguments."""
+        return Parameter(**vars(self) | changes)
+
+    def at(self, value: Array) -> Parameter:
+        """The same parameter, starting from `value` or the nearest bound."""
+        return self.replace(value=np.clip(value, self.lower, self.upper))
+
+    def frozen_at(self, value: Array) -> Parameter:
+        return self.replace(lower=-np.inf, upper=np.inf, trainable=False).at(value)
 
     def _like_value(self, given: ArrayLike, what: str) -> Array:
         array = numbers(given, what)
@@ -61,6 +79,14 @@ class Parameter:
 def constant(value: ArrayLike) -> Parameter:
     """A number that training leaves alone, and that can change without compiling anything."""
     return Parameter(value, trainable=False)
+
+
+def unused_prefix(wanted: str, names: Iterable[str]) -> str:
+    """`wanted`, lengthened until none of the names, which may be a user's, begins with it."""
+    taken = list(names)
+    while any(name.startswith(wanted) for name in taken):
+        wanted = f"_{wanted}"
+    return wanted
 
 
 def is_stored_transposed(shape: tuple[int, ...]) -> bool:
@@ -115,6 +141,11 @@ class Weights(Mapping[str, Array]):
     def masks(self) -> list[np.ndarray]:
         return [parameter.trainable for parameter in self.parameters.values()]
 
+    @property
+    def decay(self) -> Array:
+        """Of each trainable number."""
+        return np.array([self.parameters[name].decay for name in self.owners()])
+
     def entries(self) -> list[Weight]:
         return [Weight(name, parameter, self[name]) for name, parameter in self.parameters.items()]
 
@@ -129,6 +160,11 @@ class Weights(Mapping[str, Array]):
             for name, parameter in self.parameters.items()
             for index in np.argwhere(parameter.trainable).tolist()
         ]
+
+    def with_decay(self, decay: float) -> Weights:
+        return Weights(
+            w._replace(parameter=w.parameter.replace(decay=decay)) for w in self.entries()
+        )
 
     def with_free(self, values: Array) -> Weights:
         changed = copy.copy(self)

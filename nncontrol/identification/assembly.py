@@ -47,7 +47,8 @@ class Assembler:
             ]
         )
         # Without spans, the errors are those across the held-out gaps.
-        drift_span = held_out_length(self.data.raw) if has_integrator(members[0]) else None
+        integrates = self.black_box and has_integrator(members[0])
+        drift_span = held_out_length(self.data.raw) if integrates else None
         experience = Experience(
             np.array([self.data.raw.u.min(axis=0), self.data.raw.u.max(axis=0)]),
             np.array([np.nanmin(self.data.raw.y, axis=0), np.nanmax(self.data.raw.y, axis=0)]),
@@ -73,6 +74,7 @@ class Assembler:
             experience,
             baseline,
             held,
+            standardised=self.black_box,
         )
 
     def in_record_units(self, member: Diagram) -> Diagram:

@@ -20,6 +20,7 @@ from nncontrol.records.channels import Names
 # The fewest samples from which a state is estimated.
 SHORTEST_WARMUP = 10
 MOST_COUNTED = 10
+_SCALINGS = ("input_centre", "input_spread", "output_centre", "output_spread")
 
 
 class Experience(NamedTuple):
@@ -49,6 +50,8 @@ class Model(Diagram):
         delays: For each input, the samples from a change to its first effect on the output.
         experience: What the training records covered.
         baseline: The best linear model of the same records, if this is not it.
+        standardised: Whether the members work on standardised signals. A grey box does not: it
+            works in the record's units.
     """
 
     def __init__(
@@ -61,9 +64,11 @@ class Model(Diagram):
         experience: Experience,
         baseline: Model | None = None,
         held_input: Array | float = 0.0,
+        *,
+        standardised: bool = True,
     ) -> None:
         self._members, self.scalings, self.delays = tuple(members), scalings, delays
-        self.experience, self.baseline = experience, baseline
+        self.experience, self.baseline, self.standardised = experience, baseline, standardised
         lags = lags_of(delays)
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
@@ -77,11 +82,7 @@ class Model(Diagram):
             y = Scaling(p.output_centre, p.output_spread).outward(consensus(outputs))
             return np.concatenate([line, *following]), y
 
-        parameters = {
-            f"{side}_{name}": constant(value)
-            for side, scaling in zip(("input", "output"), scalings, strict=True)
-            for name, value in scaling._asdict().items()
-        }
+        parameters = dict(zip(_SCALINGS, map(constant, [*scalings[0], *scalings[1]]), strict=True))
         for prefix, member in self._prefixed():
             parameters |= parameters_of(member, prefix)
         x0 = np.concatenate(
@@ -93,7 +94,8 @@ class Model(Diagram):
         )
 
     def _prefixed(self) -> list[tuple[str, Diagram]]:
-        alone = len(self._members) == 1
+        """A lone member's weights keep their names, unless the model has a use for one of them."""
+        alone = len(self._members) == 1 and set(_SCALINGS).isdisjoint(self._members[0].weights)
         return [("" if alone else f"member{i}.", member) for i, member in enumerate(self._members)]
 
     def _parts(self, x: Any) -> list[Any]:

@@ -94,5 +94,6 @@ def has_direct_term(diagram: Diagram) -> bool:
 
 
 def has_integrator(diagram: Diagram) -> bool:
+    """Of a black box. In a user's equations these names could mean anything."""
     parameters = diagram.weights.parameters
     return {"A0", "K", "pace"} <= set(parameters) and not parameters["K"].trainable.all()

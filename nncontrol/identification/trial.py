@@ -40,7 +40,7 @@ class Trial:
 
     Attributes:
         fold: Which outputs are held out, if any.
-        stiffness: The prior precision of the weights of blocks that have "net" in their names.
+        stiffness: The prior precision of a network's weights. It multiplies each `Parameter.decay`.
         y: The free run, on every row.
         settled: Whether more iterations have stopped helping.
     """
@@ -118,9 +118,9 @@ class Trial:
         batch = self.batch._replace(y=np.where(np.isnan(errors), np.nan, self.batch.y))
         weights = emphasis / np.nanvar(self.batch.y, axis=0).clip(1e-300)
         problem = Problem.on(self.diagram, batch, method.engine, output_weights=weights)
-        decayed = np.array(["net" in owner for owner in self.diagram.weights.owners()])
+        decay = self.stiffness * noise * self.diagram.weights.decay
         problem = problem._replace(states=self.states)
-        return Objective(problem, self.stiffness * noise * decayed, not method.optimizer.online)
+        return Objective(problem, decay, not method.optimizer.online)
 
     def improved(self, iterations: int, method: Method) -> Trial:
         """The best trial after stages of training, between which the weight decay is set anew."""

@@ -74,7 +74,8 @@ def _diagram(data: Data) -> Diagram:
 def _weight(data: Data) -> Weight:
     bounds = data["lower"], data["upper"]
     start = np.clip(data["value"], *bounds)
-    parameter = Parameter(start, *bounds, trainable=data["trainable"], scale=data["scale"])
+    options = {name: data[name] for name in ("trainable", "scale", "decay")}
+    parameter = Parameter(start, *bounds, **options)
     return Weight(str(data["name"]), parameter, shaped(data["value"], *start.shape))
 
 
@@ -105,6 +106,7 @@ def _encode_model(model: Model) -> Data:
         "members": [encode(member) for member in model.members],
         "scalings": [scaling._asdict() for scaling in model.scalings],
         "delays": model.delays,
+        "standardised": model.standardised,
         "experience": model.experience._asdict(),
         "baseline": model.baseline and encode(model.baseline),
     }
@@ -130,7 +132,7 @@ def _model(data: Data) -> Model:
     model = Model(members, (inward, outward), delays, dt, names, experience, baseline)
     fits = model.nstates == whole.nstates and list(model.weights) == list(whole.weights)
     require(fits, "the members do not fit")
-    return model.replace(**vars(whole))
+    return model.replace(**vars(whole), standardised=bool(data["standardised"]))
 
 
 def _encode_controller(controller: Controller) -> Data:

@@ -11,9 +11,10 @@ from nncontrol.controllers.controller import Controller
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.interchange.encoding import decode, encode
 from nncontrol.interchange.fields import array_from_json, array_to_json
+from nncontrol.interchange.migrations import migrated
 from nncontrol.interchange.writing import write_atomically
 
-VERSION = 1
+VERSION = 2
 LARGEST_CONTENT = 256 << 20
 PathLike = str | os.PathLike[str]
 # What decoding can raise when a field is not what it should be.
@@ -62,6 +63,6 @@ def load(path: PathLike) -> Any:
         content = reader.decompress(body, LARGEST_CONTENT)
         if not reader.eof:
             raise ValueError(f"it unpacks to more than {LARGEST_CONTENT:,} bytes")
-        return decode(json.loads(content, object_hook=array_from_json))
+        return decode(migrated(json.loads(content, object_hook=array_from_json), int(header[1])))
     except (*_DAMAGE, zlib.error) as error:
         raise ValueError(f"{path} is damaged ({error!r}); save it again from its source") from None

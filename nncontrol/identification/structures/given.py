@@ -10,6 +10,7 @@ from nncontrol.arrays import Indices
 from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import unused_prefix
 from nncontrol.diagrams.sampling import before_sampling, sampled_for
 from nncontrol.diagrams.simulation import check_bounded, free_run
 from nncontrol.identification.data import cut
@@ -86,12 +87,15 @@ class GreyBox(ModelStructure):
         columns = (
             trial.diagram.parameters,
             standard_errors(trial),
+            weights.decay,
             weights.scale,
             weights.lower,
             weights.upper,
         )
-        for name, value, error, scale, *bounds in zip(weights.labels(), *columns, strict=False):
-            if "," in name or "net." in name:
+        for name, value, error, decay, scale, *bounds in zip(
+            weights.labels(), *columns, strict=False
+        ):
+            if decay:
                 continue
             estimates[name] = float(value), float(error)
             if value in bounds:
@@ -100,7 +104,7 @@ class GreyBox(ModelStructure):
                 )
             elif error > max(abs(value), scale):
                 doubts.append(f"the record does not fix {name}; others may stand in for it")
-        if any(name.startswith("correction_net.") for name in weights):
+        if len(weights.free) > len(self.diagram.weights.free):
             doubts.append("the network shares the work, so for physical values use hidden=None")
         return estimates, doubts
 
@@ -117,8 +121,11 @@ class GivenNetwork(ModelStructure):
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         batch = start.best.batch
-        # The name puts all of its weights under the search's weight decay.
-        net = sampled_for(_renamed(self.diagram), batch)
+        # The search's weight decay covers all of it, memories and time constants too.
+        given = self.diagram.replace(
+            weights=self.diagram.weights.with_decay(1), continuous_form=None
+        )
+        net = sampled_for(given.with_initial_state(given.x0), batch)
         trial = Trial(net, np.tile(net.x0, (len(batch.spans), 1)), batch)
 
         def draw(stiffness: float, random: np.random.Generator) -> Trial:
@@ -138,16 +145,6 @@ def as_structure(structure: Any) -> ModelStructure:
             f"structure must be a diagram or one such as nc.NeuralStateSpace(), not {structure!r}"
         )
     return structure
-
-
-def _renamed(diagram: Diagram) -> Diagram:
-    def step(x: Any, u: Any, p: Any) -> Any:
-        return run_inside(diagram, "net.", p, x, u)
-
-    sizes: dict[str, Any] = {"inputs": diagram.ninputs, "states": diagram.nstates, "x0": diagram.x0}
-    return Diagram(
-        diagram.name, step, parameters=parameters_of(diagram, "net."), dt=diagram.dt, **sizes
-    )
 
 
 def _perturbed(diagram: Diagram, random: np.random.Generator) -> Diagram:
@@ -172,15 +169,14 @@ def _corrected(
     scaling = Scaling.of(np.hstack([x, batch.u]))
     pace = np.diff(x, axis=0).std(axis=0) / (batch.dt if own.is_continuous else 1)
     net = silent_net(own.nstates + own.ninputs, own.nstates, hidden, random)
+    prefix = unused_prefix("correction_net.", own.weights)
 
     def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
         following, y = own.step(x, u, p)
-        _, correction = run_inside(
-            net, "correction_net.", p, net.x0, scaling.inward(np.append(x, u))
-        )
+        _, correction = run_inside(net, prefix, p, net.x0, scaling.inward(np.append(x, u)))
         return following + pace * correction, y
 
-    parameters = parameters_of(own, "") | parameters_of(net, "correction_net.")
+    parameters = parameters_of(own, "") | parameters_of(net, prefix)
     diagram = Diagram(
         own.name, step, inputs=own.ninputs, states=own.nstates, parameters=parameters, dt=own.dt
     )

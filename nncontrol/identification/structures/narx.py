@@ -65,9 +65,10 @@ class NARX(ModelStructure):
             for taps, term, is_linear in (("Y", "f", self.model == 1), ("U", "g", self.model == 2)):
                 hidden, name = ([], "linear") if is_linear else (self.hidden, f"{term}_net")
                 sizes = {taps: widths[taps]}, {term: outputs}
-                blocks.append(
-                    MLP(*sizes, hidden, bias=not is_linear, output_gain=0.5, seed=random, name=name)
+                net = MLP(
+                    *sizes, hidden, bias=not is_linear, output_gain=0.5, seed=random, name=name
                 )
+                blocks.append(net.replace(weights=net.weights.with_decay(0)) if is_linear else net)
             blocks.append(Sum(["f", "g"], "y", outputs))
         wired = connect(blocks, inputs=bus("u", inputs), outputs="y", name="narx")
         return wired.replace(inputs=(), outputs=())

@@ -1,0 +1,54 @@
+"""Brings the data of an older file up to the present format, one version at a time.
+
+A fact that an older format did not carry is inferred here, once, and nowhere else.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from nncontrol.interchange.fields import Data
+
+
+def migrated(data: Data, version: int) -> Data:
+    """`data`, changed in place."""
+    for step in (_from_version_1,)[version - 1 :]:
+        for item in _items(data):
+            step(item)
+    return data
+
+
+def _items(data: Data) -> Iterator[Data]:
+    """A saved item and all those within it, the inner ones first."""
+    single = (data.get(key) for key in ("diagram", "model", "baseline"))
+    for inner in [*data.get("members", []), *filter(None, single)]:
+        yield from _items(inner)
+    yield data
+
+
+def _from_version_1(item: Data) -> None:
+    if item["kind"] in ("diagram", "model"):
+        of_networks = _network_weights(item["weights"])
+        for weight in item["weights"]:
+            weight["decay"] = float(weight["name"] in of_networks)
+    if item["kind"] == "model":
+        # A grey box has a linear baseline, and unlike that it does not scale its signals.
+        baseline = item["baseline"]
+        item["standardised"] = not (baseline and _scales(baseline) and not _scales(item))
+
+
+def _network_weights(weights: list[Data]) -> set[str]:
+    """The built-in networks gave theirs fixed names, a scale of 1, and a matrix W or W1."""
+    unit = {w["name"]: np.ndim(w["value"]) for w in weights if np.all(w["scale"] == 1)}
+    found = set()
+    for name in unit:
+        block, dot, own = name.rpartition(".")
+        for pattern, matrix in ((r"[Wb]\d+", "W1"), ("[AWbc]", "W")):
+            if re.fullmatch(pattern, own) and unit.get(block + dot + matrix) == 2:
+                found.add(name)
+    return found
+
+
+def _scales(model: Data) -> bool:
+    return any(np.any(s["centre"] != 0) or np.any(s["spread"] != 1) for s in model["scalings"])
