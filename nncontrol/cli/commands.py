@@ -68,8 +68,10 @@ def validate(options: Namespace) -> Outcome:
         f"{options.model.name} on {options.files[0].name}",
         {"Validation": [repr(check), check.plot()]},
     )
-    passed = check.unstable or bool((check.fit >= options.min_fit).all())
-    verdict = "" if passed else f"\nThe fit is below {options.min_fit:g}%"
+    scored = bool(np.isfinite(check.fit).all())
+    passed = scored and bool((check.fit >= options.min_fit).all())
+    reason = f"The fit is below {options.min_fit:g}%" if scored else "An output has no fit"
+    verdict = "" if passed else f"\n{reason}"
     return Outcome(
         f"{check}\nSaved {page}{verdict}",
         _scores(check) | {"report": str(page), "passed": passed},
@@ -173,4 +175,4 @@ def _scores(check: Validation) -> dict[str, Any]:
     scores = {
         name: _plain(getattr(check, name)) for name in ("rmse", "fit", "baseline_rmse", "coverage")
     }
-    return {"outputs": check.names, **scores, "warnings": check.warnings}
+    return {"outputs": check.names, **scores, "horizon": check.horizon, "warnings": check.warnings}

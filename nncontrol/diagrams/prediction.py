@@ -88,6 +88,18 @@ def look_ahead(diagram: Diagram, u: Array, known: Trajectory, steps: int, stride
     return run.y.reshape(len(origins), steps, -1)
 
 
+def predictions(diagram: Diagram, u: Array, known: Trajectory, steps: int) -> Array:
+    """Each output, as predicted from the state that was known `steps` samples before it."""
+    # The first outputs have no measurement that far before them.
+    rows = [free_run(diagram, u[:steps], known.x[0]).y[:-1]]
+    block = max(1, BLOCK // steps)
+    for start in range(0, len(u) - steps + 1, block):
+        later = known._replace(x=known.x[start:])
+        ahead = look_ahead(diagram, u[start : start + block + steps - 1], later, steps)
+        rows.append(ahead[:, -1].copy())
+    return np.vstack(rows)
+
+
 def predict(diagram: Diagram, record: Record, steps: int) -> Response:
     from nncontrol.diagrams.response import Response
 
@@ -95,16 +107,6 @@ def predict(diagram: Diagram, record: Record, steps: int) -> Response:
     if count(steps, "steps") > len(record):
         raise ValueError(f"steps is {steps} but the record has {len(record)} samples")
     known = discrete.filtered(batch.u, batch.y, predicting=True)
-    # The first outputs have no measurement that far before them.
-    rows = [free_run(discrete, batch.u[:steps], known.x[0]).y[:-1]]
-    block = max(1, BLOCK // steps)
-    for start in range(0, len(record) - steps + 1, block):
-        later = known._replace(x=known.x[start:])
-        rows.append(
-            look_ahead(discrete, batch.u[start : start + block + steps - 1], later, steps)[
-                :, -1
-            ].copy()
-        )
-    y = np.vstack(rows)
+    y = predictions(discrete, batch.u, known, steps)
     check_bounded(diagram.name, y)
     return Response(diagram, record, batch.u, y, known.x, steps)

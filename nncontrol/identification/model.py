@@ -42,6 +42,12 @@ class Experience(NamedTuple):
     span: int | None
     drift_span: int | None = None
 
+    @property
+    def horizon(self) -> int | None:
+        """For an unstable plant, how far ahead it is predicted. An error grows e^3 times over
+        `span`, so it about doubles over this."""
+        return max(1, self.span // 4) if self.span else None
+
 
 class Model(Diagram):
     """A diagram that scales and delays its inputs, runs its members, and averages their outputs.

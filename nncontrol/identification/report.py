@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,11 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.records.channels import Names
 
 LAGS = 25
+
+
+def errors_of(run: Array, measured: Array) -> Array:
+    """NaN where a measurement is missing, and infinite where the run is not a number."""
+    return np.where(np.isnan(run), np.inf, run) - measured
 
 
 def rms(errors: Array) -> Array:
@@ -37,24 +43,30 @@ class Residuals(NamedTuple):
     @classmethod
     def of(cls, errors: Array, u: Array) -> Residuals:
         def standardised(rows: Array) -> Array:
-            centred = np.nan_to_num(rows - np.nanmean(rows, axis=0))
+            mean = np.nansum(rows, axis=0) / (rows == rows).sum(axis=0)
+            centred = np.nan_to_num(rows - mean)
             return centred / (np.linalg.norm(centred, axis=0) + 1e-300)
 
         e, v, n = standardised(errors), standardised(u), len(u)
         lags = range(min(LAGS, n // 2) + 1)
         own = np.array([(e[lag:] * e[: n - lag]).sum(axis=0) for lag in lags])
         with_inputs = np.array([e[lag:].T @ v[: n - lag] for lag in lags])
-        return cls(own, with_inputs, 2.58 / np.sqrt(np.isfinite(errors).sum(axis=0).min()))
+        # Errors that are not numbers have no correlation, which must not pass for none found.
+        unknown = np.isinf(errors).any(axis=0)
+        own[:, unknown] = with_inputs[:, unknown] = np.nan
+        return cls(own, with_inputs, 2.58 / np.sqrt((errors == errors).sum(axis=0).min()))
 
     @property
     def white(self) -> np.ndarray:
         """For each output, whether at most a tenth of the lags exceed the bound."""
-        return (np.abs(self.own[1:]) > self.bound).mean(axis=0) <= 0.1
+        return self._share_beyond(self.own[1:]) <= 0.1
 
     @property
     def unrelated_to_inputs(self) -> np.ndarray:
-        beyond = (np.abs(self.with_inputs) > self.bound).mean(axis=0)
-        return beyond.max(axis=1, initial=0) <= 0.2
+        return self._share_beyond(self.with_inputs).max(axis=1, initial=0) <= 0.2
+
+    def _share_beyond(self, correlations: Array) -> Array:
+        return (~(np.abs(correlations) <= self.bound)).mean(axis=0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,10 +75,10 @@ class Validation:
 
     Attributes:
         measured: The outputs that are scored: NaN in each warm-up.
-        simulated: The free run.
-        baseline: The free run of the linear model, if the model is not that itself.
-        diverged_at: Where the free run began to blow up, if it did. Its scores are then infinite.
-        unstable: Whether the plant is unstable, so that only `step_errors` mean anything.
+        simulated: The run that is scored: the free run, or the predictions if there is a `horizon`.
+        baseline: The same run of the linear model, if the model is not that itself.
+        diverged_at: Where the run began to blow up, if it did. Its scores are then infinite.
+        horizon: For an unstable plant, how many samples ahead the scored predictions are.
         step_errors: Row k holds the RMS errors of predictions k + 1 samples ahead.
         repeat_errors: The same for repeating the last measurement.
         half_width: Of the uncertainty band around the free run.
@@ -80,7 +92,7 @@ class Validation:
     simulated: Array
     baseline: Array | None
     diverged_at: int | None
-    unstable: bool
+    horizon: int | None
     step_errors: Array
     repeat_errors: Array
     residuals: Residuals
@@ -88,19 +100,33 @@ class Validation:
     half_width: Array | None
     outside: dict[str, np.ndarray]
 
+    @property
+    def unstable(self) -> bool:
+        return self.horizon is not None
+
+    @property
+    def _run_name(self) -> str:
+        return f"{self.horizon}-step prediction" if self.unstable else "free run"
+
+    @property
+    def _constant(self) -> np.ndarray:
+        return np.nanmax(self.measured, axis=0) == np.nanmin(self.measured, axis=0)
+
     def _rmse(self, run: Array, rows: slice = slice(None)) -> Array:
-        return rms(np.where(run == run, run, np.inf)[rows] - self.measured[rows])
+        return rms(errors_of(run[rows], self.measured[rows]))
 
     @property
     def rmse(self) -> Array:
-        """The RMS error of the free run."""
+        """The RMS error of `simulated`."""
         return self._rmse(self.simulated) + (0 if self.diverged_at is None else np.inf)
 
     @property
     def fit(self) -> Array:
-        """100 (1 - RMS error / standard deviation): 100 is perfect, and 0 no better than the mean."""
+        """100 (1 - RMS error / standard deviation): 100 is perfect, and 0 no better than the mean.
+        It is NaN for an output that never moves."""
+        spread = np.where(self._constant, np.nan, np.nanstd(self.measured, axis=0))
         with np.errstate(all="ignore"):
-            return 100 * (1 - self.rmse / np.nanstd(self.measured, axis=0))
+            return 100 * (1 - self.rmse / spread)
 
     @property
     def baseline_rmse(self) -> Array | None:
@@ -120,8 +146,9 @@ class Validation:
 
     def __repr__(self) -> str:
         steps, rows = len(self.step_errors), list[Any]([["", *self.names]])
-        if self.diverged_at is None and not self.unstable:
-            rows += [["free-run RMS error", *self.rmse], ["  fit, %", *self.fit]]
+        if self.diverged_at is None:
+            kind = self._run_name if self.unstable else "free-run"
+            rows += [[f"{kind} RMS error", *self.rmse], ["  fit, %", *self.fit]]
             if self.baseline_rmse is not None:
                 rows.append(["  linear model's error", *self.baseline_rmse])
             if len(self.batch.spans) > 1:
@@ -151,10 +178,15 @@ class Validation:
     def warnings(self) -> list[str]:
         found = []
         if self.unstable:
-            found.append("the plant is unstable, so a free run is meaningless; see the predictions")
-        elif self.diverged_at is not None:
-            found.append(f"the free run diverged, beginning at sample {self.diverged_at}")
-        for name, flags in self.outside.items() if not self.unstable else ():
+            found.append(
+                "the plant is unstable, so a free run is meaningless; the fit is that of "
+                f"predictions {self.horizon} samples ahead"
+            )
+        if self.diverged_at is not None:
+            found.append(f"the {self._run_name} diverged, beginning at sample {self.diverged_at}")
+        for name in compress(self.names, self._constant):
+            found.append(f"{name} never moves after the warm-up, so it has no fit; excite it")
+        for name, flags in self.outside.items():
             found.append(
                 f"extrapolation: {name} is outside the training range in {flags.mean():.1%} of "
                 f"the samples, first at sample {flags.argmax()}"
@@ -162,7 +194,7 @@ class Validation:
         return found
 
     def plot(self) -> Any:
-        """Draw each output's free run, its errors by horizon and its residuals. Returns the figure."""
+        """Draw each output's run, its errors by horizon and its residuals. Returns the figure."""
         figure, axes = display.figure(2 * len(self.names), 3, sharex=False)
         for output, row in enumerate(axes.reshape(-1, 6)):
             for covered in row[1:3]:
@@ -184,7 +216,7 @@ class Validation:
                 linewidth=0.7,
                 label="linear",
             )
-        axes.plot(time, run, "C0", linewidth=1, label="free run")
+        axes.plot(time, run, "C0", linewidth=1, label=self._run_name)
         if self.half_width is not None:
             width = self.half_width[:, output].clip(0, 1e30)
             axes.fill_between(

@@ -55,6 +55,6 @@ class Identification:
 
     def plot(self) -> Any:
         """Draw the model's run on the first training record, and return the figure."""
-        if span := self.model.experience.span:
-            return self.model.predict(self.record, min(span // 4, len(self.record))).plot()
+        if horizon := self.model.experience.horizon:
+            return self.model.predict(self.record, min(horizon, len(self.record))).plot()
         return self.model.simulate(self.record, warmup=min(50, len(self.record) // 5)).plot()

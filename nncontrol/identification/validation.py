@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from nncontrol.arrays import Array, count
+from nncontrol.arrays import Array, count, positive
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.prediction import look_ahead, run_after_warmup
+from nncontrol.diagrams.prediction import look_ahead, predictions, run_after_warmup
 from nncontrol.diagrams.sampling import sampled_for
 from nncontrol.diagrams.simulation import Trajectory
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.identification.model import Model
-from nncontrol.identification.report import Residuals, Validation, rms
+from nncontrol.identification.report import Residuals, Validation, errors_of, rms
 from nncontrol.records.channels import labels
 from nncontrol.records.record import Records, listed
 
@@ -29,6 +29,8 @@ def validate(
 ) -> Validation:
     """Score a model's free run, its predictions and its residuals. Print or plot the result.
 
+    The model of an unstable plant has no free run to speak of, so its predictions are scored.
+
     Args:
         record: One record or a list, best ones that the model was not fitted to.
         warmup: The samples at the start of each record that set the state and are not scored. By
@@ -39,9 +41,11 @@ def validate(
     batch = Batch.of(diagram, record)
     shortest = int(np.diff(batch.spans).min())
     warmup = min(50, shortest // 5) if warmup is None else count(warmup, "warmup", 0)
+    if shortest < 2:
+        raise ValueError("a record of one sample cannot be scored; give a longer one")
     if warmup >= shortest:
         raise ValueError(f"warmup is {warmup} but a record has only {shortest} samples; shorten it")
-    if not 0 < level < 1:
+    if positive(level, "level") >= 1:
         raise ValueError(f"level must be between 0 and 1, not {level}")
     diagram = sampled_for(diagram, batch)
     known = diagram if isinstance(diagram, Model) else None
@@ -50,16 +54,21 @@ def validate(
     if np.isnan(measured).all(axis=0).any():
         raise ValueError("an output has no measurements after the warm-up, so it cannot be scored")
 
+    horizon = known.experience.horizon if known else None
+    horizon = horizon and min(horizon, shortest)
+
     with np.errstate(all="ignore"):
-        runs = [run_after_warmup(diagram, u, y, warmup) for u, y in batch.records()]
+        runs = _scored_runs(diagram, batch, warmup, horizon)
         simulated = np.vstack([run.y for run in runs])
         tracked = [diagram.filtered(u, y, predicting=True) for u, y in batch.records()]
+        one_step = np.vstack([run.y for run in tracked])
         ahead, repeated = _errors_ahead(diagram, batch, tracked, warmup)
-        baseline = None
+        baseline = half_width = None
         if known and known.baseline:
-            baseline = np.vstack(
-                [run_after_warmup(known.baseline, u, y, warmup).y for u, y in batch.records()]
-            )
+            linear = _scored_runs(known.baseline, batch, warmup, horizon)
+            baseline = np.vstack([run.y for run in linear])
+        if known and not horizon:
+            half_width = _half_width(known, batch, runs, warmup, level)
         return Validation(
             names=labels(diagram.outputs or first.outputs, diagram.noutputs, "y"),
             batch=batch,
@@ -68,14 +77,29 @@ def validate(
             simulated=simulated,
             baseline=baseline,
             diverged_at=_divergence(simulated, batch.y),
-            unstable=bool(known and known.experience.span),
+            horizon=horizon,
             step_errors=ahead,
             repeat_errors=repeated,
-            residuals=Residuals.of(measured - np.vstack([run.y for run in tracked]), batch.u),
+            residuals=Residuals.of(-errors_of(one_step, measured), batch.u),
             level=level,
-            half_width=_half_width(known, batch, runs, warmup, level) if known else None,
+            half_width=half_width,
             outside=_outside(known, batch.u, simulated) if known else {},
         )
+
+
+def _scored_runs(
+    diagram: Diagram, batch: Batch, warmup: int, horizon: int | None
+) -> list[Trajectory]:
+    """Each record's free run or, with a horizon, its predictions that many samples ahead."""
+
+    def predicted(u: Array, y: Array, steps: int) -> Trajectory:
+        tracked = diagram.filtered(u, y, predicting=True)
+        return tracked._replace(y=predictions(diagram, u, tracked, steps))
+
+    return [
+        predicted(u, y, horizon) if horizon else run_after_warmup(diagram, u, y, warmup)
+        for u, y in batch.records()
+    ]
 
 
 def _divergence(simulated: Array, measured: Array) -> int | None:
@@ -100,7 +124,7 @@ def _errors_ahead(
         predicted = look_ahead(diagram, u[first:], run._replace(x=run.x[first:]), steps, stride)
         origins = first + stride * np.arange(len(predicted))
         truth = y[origins[:, None] + np.arange(steps)]
-        ahead.append(predicted - truth)
+        ahead.append(errors_of(predicted, truth))
         repeated.append(y[origins - 1, None] - truth)
     return rms(np.concatenate(ahead)), rms(np.concatenate(repeated))
 
