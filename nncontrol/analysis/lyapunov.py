@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.analysis.long_run import check_steps, stepped
-from nncontrol.arrays import Array, check_size, count, positive, vector
+from nncontrol.arrays import Array, check_size, count, finite, positive
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.structure import Structure
@@ -77,12 +77,14 @@ def lyapunov(
     diagram, held, step = stepped(block, u, dt)
     n, span = diagram.nstates, positive(duration, "duration")
     discard = span / 3 if discard is None else discard
+    if finite(discard, "discard") < 0:
+        raise ValueError(f"discard is a time, and must not be negative, but it is {discard}")
     check_steps((span + discard) / step)
     settling, steps = max(1, round(discard / step)), max(1, round(span / step / REPORTS))
-    number = min(n, count(10 if number is None else number, "number"))
+    number = min(n - len(diagram.clocks), count(10 if number is None else number, "number"))
     check_size(number, "exponents", MOST_EXPONENTS, "ask for the largest few with number=")
     basis = np.linalg.qr(np.random.default_rng(0).normal(size=(n, number)))[0].T
-    start = diagram.x0 if x0 is None else vector(x0, n, "x0")
+    start = diagram.state_from(x0)
     loop, growth = _loop(diagram.structure, number), []
     run = loop([0, settling], weights=diagram.weights.stored, u=held, x=start, basis=basis.ravel())
     for _ in range(REPORTS):

@@ -34,7 +34,7 @@ def trim(
     n, wanted = diagram.nstates, np.isfinite(y)
     low, high = (np.broadcast_to(np.asarray(bound, float), u.shape) for bound in (lower, upper))
     u, free = np.clip(u, low, high), low < high
-    held = np.eye(n) * (not diagram.is_continuous)
+    held, moving = np.eye(n) * (not diagram.is_continuous), ~diagram.is_clock
 
     def unpacked(point: Array) -> tuple[Array, Array]:
         inputs = u.copy()
@@ -45,7 +45,7 @@ def trim(
         state, inputs = unpacked(point)
         at = local(diagram, state[None], inputs[None])
         misses = [
-            PRIORITY * (at.following[0] - held @ state),
+            PRIORITY * (at.following[0] - held @ state)[moving],
             (at.y[0] - y)[wanted],
             (inputs - u)[free] / PRIORITY,
         ]
@@ -56,7 +56,7 @@ def trim(
         _, _, a, b, c, d = (rows[0] for rows in local(diagram, state[None], inputs[None]))
         rest, output = np.hstack([a - held, b[:, free]]), np.hstack([c, d[:, free]])
         nearness = np.eye(len(point))[n:] / PRIORITY
-        return np.nan_to_num(np.vstack([PRIORITY * rest, output[wanted], nearness]))
+        return np.nan_to_num(np.vstack([PRIORITY * rest[moving], output[wanted], nearness]))
 
     bounds = np.append(np.full(n, -np.inf), low[free]), np.append(np.full(n, np.inf), high[free])
     point = np.append(x, u[free])
@@ -66,5 +66,5 @@ def trim(
         ).x
     state, inputs = unpacked(point)
     at = local(diagram, state[None], inputs[None])
-    drift = np.abs(at.following[0] - held @ state).max(initial=0)
+    drift = np.abs(at.following[0] - held @ state)[moving].max(initial=0)
     return OperatingPoint(state, inputs, at.y[0], float(drift))

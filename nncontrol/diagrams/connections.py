@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import check_size, count
-from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.parameters import Weight, Weights
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.diagrams.wiring import Part, Wiring
@@ -158,6 +158,8 @@ def wire(
 ) -> Diagram:
     """One flat diagram. Wires are numbered: the inputs first, then each block's outputs."""
     check_size(sum(len(b.wiring.parts) for b in blocks), "blocks", MOST_BLOCKS, "use wider ones")
+    dt = _common_period(blocks)
+    blocks = [block.clocked(dt) for block in blocks]
     owners = [(b, port) for b, block in enumerate(blocks) for port in range(block.noutputs)]
     starts = list(accumulate((len(block.wiring.drivers) for block in blocks), initial=ninputs))
 
@@ -173,29 +175,36 @@ def wire(
 
     parts: dict[str, Part] = {}
     shared: dict[tuple[int, bytes], tuple[int, Weight]] = {}
+    clocks, first_state = list[Clock](), 0
     for b, block in enumerate(blocks):
         entries, alone = block.weights.entries(), len(block.wiring.parts) == 1
         for part in block.wiring.parts:
             label = _unused(block.name if alone else part.name, parts)
             used = []
             for entry in (entries[index] for index in part.weights):
-                key = (id(entry.parameter), entry.value.tobytes())
                 short = entry.name if alone else entry.name.split(".", 1)[-1]
                 renamed = entry._replace(name=f"{label}.{short}")
-                used.append(shared.setdefault(key, (len(shared), renamed))[0])
+                used.append(shared.setdefault(_identity(entry), (len(shared), renamed))[0])
             parts[label] = Part(
                 label, part.graph, tuple(used), tuple(inner(b, i) for i in part.sources)
             )
+        for state, period in block.clocks:
+            clocks.append(Clock(first_state + state, shared[_identity(entries[period])][0]))
+        first_state += block.nstates
     return Diagram.from_wiring(
         name,
         Wiring(ninputs, tuple(parts.values()), tuple(map(outer, outputs))),
         Weights(entry for _, entry in shared.values()),
-        _common_period(blocks),
+        dt,
         np.concatenate([block.x0 for block in blocks]),
         input_names or None,
         output_names or None,
         np.concatenate([block.free_states for block in blocks]),
-    )
+    ).replace(clocks=tuple(clocks))
+
+
+def _identity(entry: Weight) -> tuple[int, bytes]:
+    return id(entry.parameter), entry.value.tobytes()
 
 
 def _unused(name: str, taken: dict[str, Part]) -> str:
@@ -205,7 +214,11 @@ def _unused(name: str, taken: dict[str, Part]) -> str:
 
 def _common_period(blocks: Sequence[Diagram]) -> float | None:
     continuous = [block for block in blocks if block.is_continuous]
-    discrete = [block for block in blocks if block.dt or (block.nstates and block.dt is None)]
+    discrete = [
+        block
+        for block in blocks
+        if block.dt or (block.dt is None and block.nstates > len(block.clocks))
+    ]
     if continuous and discrete:
         raise ValueError(
             f"{continuous[0].name!r} is continuous (dt 0) but {discrete[0].name!r} is discrete "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,18 @@ if TYPE_CHECKING:
     from nncontrol.diagrams.estimation import StatePrior
     from nncontrol.diagrams.response import Response
     from nncontrol.diagrams.simulation import Trajectory
+
+
+class Clock(NamedTuple):
+    """A state that keeps the time for equations that read it.
+
+    Attributes:
+        state: Its position. It counts samples, or in continuous time is the time itself.
+        period: The position of the frozen parameter that holds the sample time, or 0 if continuous.
+    """
+
+    state: int
+    period: int
 
 
 class Diagram:
@@ -45,6 +57,7 @@ class Diagram:
     continuous_form: Structure | None = None
     # Whether its weights suit standardised signals, and mean nothing in the user's units.
     black_box = False
+    clocks: tuple[Clock, ...] = ()
 
     def __init__(
         self,
@@ -105,6 +118,28 @@ class Diagram:
         return self.dt == 0 and self.nstates > 0
 
     @property
+    def is_clock(self) -> np.ndarray:
+        """For each state, whether it only keeps the time."""
+        return np.isin(np.arange(self.nstates), [clock.state for clock in self.clocks])
+
+    def state_from(self, x0: ArrayLike | None, what: str = "x0") -> Array:
+        """A whole state from a caller's, which may leave out the clocks. None gives its own `x0`."""
+        if x0 is None:
+            return self.x0
+        if (given := finite(x0, what)).ndim and given.size == self.nstates:
+            return given.ravel()
+        state = self.x0.copy()
+        state[~self.is_clock] = vector(given, self.nstates - len(self.clocks), what)
+        return state
+
+    def clocked(self, dt: float | None) -> Self:
+        """The same diagram, with clocks that keep this sample time if it has none of its own."""
+        if self.dt is not None or dt is None or not self.clocks:
+            return self
+        names = list(self.weights)
+        return self.with_weights({names[clock.period]: dt for clock in self.clocks})
+
+    @property
     def input_labels(self) -> Names:
         return labels(self.inputs, self.ninputs, "u")
 
@@ -136,7 +171,7 @@ class Diagram:
     def with_initial_state(self, x0: ArrayLike, trainable: ArrayLike = False) -> Self:
         """The same diagram, starting from `x0`. Trainable states join `parameters`."""
         free = vector(trainable, self.nstates, "trainable") != 0
-        return self.replace(x0=locked(vector(x0, self.nstates, "x0")), free_states=locked(free))
+        return self.replace(x0=locked(self.state_from(x0)), free_states=locked(free))
 
     def frozen(self, *names: str) -> Self:
         """The same diagram with the named parameters or blocks, or all, left out of training.

@@ -43,7 +43,7 @@ def teacher_forced(diagram: Diagram) -> Diagram:
         diagram.dt,
         diagram.x0,
         free_states=diagram.free_states,
-    )
+    ).replace(clocks=diagram.clocks)
 
 
 def forcing_inputs(u: Array, y: Array, share: float) -> Array:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count, vector
+from nncontrol.arrays import Array, count
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
@@ -30,7 +30,7 @@ def _prepared(
             f"expected one Record, not {type(record).__name__}; use nc.Record(u, dt=...)"
         )
     batch = Batch.of(diagram, record, needs_outputs)
-    start = None if x0 is None else vector(x0, diagram.nstates, "x0")
+    start = None if x0 is None else diagram.state_from(x0)
     return sampled_for(diagram, batch, start), batch, start
 
 

@@ -15,7 +15,7 @@ from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.wiring import Wiring
 from nncontrol.graph.dual import jacobians
 from nncontrol.graph.graph import Graph
-from nncontrol.graph.symbols import downstream, ordered, symbol, zeros
+from nncontrol.graph.symbols import downstream, lift, ordered, symbol, zeros
 
 SUBSTEPS = (1, 2, 4, 8, 16, 32, 64)
 # Errors relative to each output's range: the one aimed at, and the worst let through.
@@ -57,7 +57,7 @@ def discretize(diagram: Diagram, dt: float, substeps: int, method: str = "rk4") 
         added = {"transition": transition, "forcing": forcing}
     else:
         wiring, added = (
-            _integrated(diagram.structure, substeps, method),
+            _integrated(diagram.structure, substeps, method, tuple(diagram.is_clock)),
             {"substep": np.array(dt / substeps)},
         )
     entries = [Weight(f"sampling.{key}", constant(value), value) for key, value in added.items()]
@@ -113,11 +113,17 @@ def _exact(structure: Structure) -> Wiring:
 
 
 @lru_cache(maxsize=128)
-def _integrated(structure: Structure, substeps: int, method: str) -> Wiring:
+def _integrated(
+    structure: Structure, substeps: int, method: str, is_clock: tuple[bool, ...]
+) -> Wiring:
     x, u, *weights = structure.graph.symbols()
     step, following = symbol(), x
     for _ in range(substeps):
         following = METHODS[method](lambda at: structure.graph(at, u, *weights)[0], following, step)
+    if any(is_clock):
+        # Sample k is at exactly k dt, or else `t >= 1` could come true a sample late.
+        dt = step * substeps
+        following = lift(np.where(is_clock, dt * np.floor(following / dt + 0.5), following))
     _, y = structure.graph(x, u, *weights)
     return Wiring.of_block("sampled", Graph.of([x, u, *weights, step], [following, y]))
 
@@ -156,7 +162,7 @@ def refined(run: Callable[[int], Array], name: str, dt: float) -> int:
 def sampled_for(diagram: Diagram, batch: Batch, x0: Array | None = None) -> Diagram:
     """The diagram in discrete time, integrated as finely as these records need."""
     if not diagram.is_continuous:
-        return diagram
+        return diagram.clocked(batch.dt)
     start = diagram.x0 if x0 is None else x0
 
     def run(substeps: int) -> Array:

@@ -1,14 +1,15 @@
 """python-control systems as fixed blocks."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from nncontrol.arrays import Array, finite
-from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.parameters import constant
-from nncontrol.graph.symbols import downstream, lift, ordered, symbol
+from nncontrol.diagrams.diagram import Clock, Diagram
+from nncontrol.diagrams.parameters import Parameter, constant, unused_prefix
+from nncontrol.graph.symbols import TraceError, downstream, elementwise, lift, ordered, symbol
 from nncontrol.records.channels import Names
 
 Block = Any
@@ -39,7 +40,7 @@ def as_diagram(block: Block) -> Diagram:
         "outputs": _chosen(block.output_labels, "y") or None,
     }
     is_linear = isinstance(block, control.LTI)
-    automatic = block.name.startswith("sys[") or block.name in ("s", "z")
+    automatic = "sys[" in block.name or block.name in ("s", "z")
     name = block.name.split("$")[0] if not automatic else "linear" if is_linear else "nonlinear"
     if is_linear:
         return linear(name, state_space(block), **options)
@@ -60,10 +61,28 @@ def state_space(system: Any) -> Matrices:
         return system.A, system.B, system.C, system.D
     rows, columns = np.eye(system.noutputs), np.eye(system.ninputs)
     places = list(np.ndindex(system.noutputs, system.ninputs))
-    entries = [control.ss(system[place]) for place in places]
-    a, b, c, d = (block_diag(*(getattr(entry, name) for entry in entries)) for name in "ABCD")
+    entries = [_canonical(system.num[i][j], system.den[i][j]) for i, j in places]
+    a, b, c, d = (block_diag(*matrices) for matrices in zip(*entries, strict=True))
     gather, spread = rows[:, [i for i, _ in places]], columns[[j for _, j in places]]
     return a, b @ spread, gather @ c, gather @ d @ spread
+
+
+def _canonical(numerator: Array, denominator: Array) -> Matrices:
+    """The controllable canonical form. python-control's own conversion depends on its settings."""
+    n = len(denominator) - 1
+    if len(numerator) > n + 1:
+        raise ValueError(
+            "the transfer function has more zeros than poles, so it would need the future of its "
+            "input; add a pole, as a filter on a derivative does"
+        )
+    a = finite(denominator, "a transfer function") / denominator[0]
+    b = (
+        np.pad(finite(numerator, "a transfer function"), (n + 1 - len(numerator), 0))
+        / denominator[0]
+    )
+    transition = np.eye(n, k=-1)
+    transition[:1] = -a[1:]
+    return transition, np.eye(n, 1), (b - b[0] * a)[None, 1:], b[None, :1]
 
 
 def linear(name: str, matrices: Matrices, **options: Any) -> Diagram:
@@ -81,14 +100,29 @@ def linear(name: str, matrices: Matrices, **options: Any) -> Diagram:
 
 
 def _nonlinear(name: str, system: Any, options: dict[str, Any]) -> Diagram:
-    """An `nlsys`. Its numeric `params` become frozen parameters, and time a state if it is used."""
-    order = system.nstates or 0
+    """An `nlsys`. The finite floats among its `params` become frozen parameters, which can change
+    without compiling anything, unless its functions need them as plain numbers (for `if` or `math`)."""
     if system.ninputs is None or (system.updfcn is not None and system.nstates is None):
         raise ValueError(f"say how many inputs and states {name!r} has, in control.nlsys(...)")
-    numeric = {k: constant(v) for k, v in system.params.items() if isinstance(v, float)}
+    floats = {
+        key: constant(value)
+        for key, value in system.params.items()
+        if isinstance(key, str) and isinstance(value, float) and np.isfinite(value)
+    }
+    if floats:
+        with suppress(TraceError):
+            return _traced(name, system, floats, options)
+    return _traced(name, system, {}, options)
+
+
+def _traced(
+    name: str, system: Any, parameters: dict[str, Parameter], options: dict[str, Any]
+) -> Diagram:
+    """Time becomes one more state, the last, if the functions read it."""
+    order, period = system.nstates or 0, unused_prefix("sample time", parameters)
 
     def equations(t: Any, x: Any, u: Any, p: Any) -> tuple[Any, Any]:
-        given = system.params | dict(p)
+        given = system.params | {key: p[key] for key in parameters}
         following = system.updfcn(t, x, u, given) if order else x
         return following, system.outfcn(t, x, u, given) if system.outfcn else x
 
@@ -100,17 +134,22 @@ def _nonlinear(name: str, system: Any, options: dict[str, Any]) -> Diagram:
         return following, y
 
     def timed(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
+        # The time is known. With no slope in it, no estimator and no optimizer can move it.
+        clock, is_discrete = elementwise("surrogate", x[-1], 0), p[period] > 0
         # A discrete clock counts samples, so that t = k dt gathers no rounding error.
-        t = x[-1] * float(system.dt or 1)
-        following, y = equations(t, x[:-1], u, p)
-        return np.append(lift(following), x[-1] + 1 if system.dt else 1), y
+        following, y = equations(clock * np.where(is_discrete, p[period], 1), x[:-1], u, p)
+        return np.append(lift(following), is_discrete * clock + 1), y
 
-    # python-control takes dt=None as continuous time for a nonlinear system.
-    options |= {"dt": 0 if system.dt is None and order else system.dt, "parameters": numeric}
+    # python-control takes dt=None as continuous time for a nonlinear system that has states.
+    dt = 0 if system.dt is None and order else system.dt
     try:
-        return Diagram(name, timeless, states=order, **options)
+        return Diagram(name, timeless, states=order, parameters=parameters, **options | {"dt": dt})
     except _UsesTime:
-        return Diagram(name, timed, states=order + 1, **options)
+        # A function without states suits any timebase, so it takes its partner's.
+        options = options | {"dt": dt if order or dt else None}
+    with_period = parameters | {period: constant(1 if options["dt"] is None else float(dt))}
+    diagram = Diagram(name, timed, states=order + 1, parameters=with_period, **options)
+    return diagram.replace(clocks=(Clock(order, len(parameters)),))
 
 
 class _UsesTime(Exception):

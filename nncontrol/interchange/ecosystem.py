@@ -47,12 +47,16 @@ def to_control(thing: Block | Controller, name: str | None = None) -> Any:
         inputs, outputs = diagram.input_labels, diagram.output_labels
         origin, unknown = np.zeros(diagram.nstates), []
 
-    def step(x: Array, u: Array) -> Any:
-        return free_run(diagram, np.insert(np.asarray(u, float), unknown, np.nan)[None], origin + x)
+    unset = diagram.is_clock & (not diagram.dt)
+
+    def step(t: float, x: Array, u: Array) -> Any:
+        # Without a sample time to count in, a clock is set to python-control's.
+        state = np.where(unset, t, origin + x)
+        return free_run(diagram, np.insert(np.asarray(u, float), unknown, np.nan)[None], state)
 
     return control.nlsys(
-        (lambda t, x, u, params: step(x, u).final[0] - origin) if diagram.nstates else None,
-        lambda t, x, u, params: step(x, u).y[0, : len(outputs)],
+        (lambda t, x, u, params: step(t, x, u).final[0] - origin) if diagram.nstates else None,
+        lambda t, x, u, params: step(t, x, u).y[0, : len(outputs)],
         inputs=_labels(inputs),
         outputs=_labels(outputs),
         states=diagram.nstates or None,
@@ -80,6 +84,7 @@ def linearize(
     """A `control.StateSpace` in deviations from an operating point.
 
     Give the input `u` or the output `y` at which it rests, or the state `x` and the input `u`.
+    Equations that read the time are taken at t = 0.
     """
     import control
 
@@ -87,12 +92,14 @@ def linearize(
     if (u is None) == (y is None) or (x is not None and u is None):
         raise ValueError("give the operating point as u=, as y=, or as x= with u=")
     if x is not None and u is not None:
-        state, held = vector(x, diagram.nstates, "x"), vector(u, diagram.ninputs, "u")
+        state, held = diagram.state_from(x, "x"), vector(u, diagram.ninputs, "u")
     else:
         state, held = _rest(diagram, u, y)
-    matrices = (rows[0] for rows in local(diagram, state[None], held[None])[2:])
+    a, b, c, d = (rows[0] for rows in local(diagram, state[None], held[None])[2:])
+    own = ~diagram.is_clock
+    matrices = a[own][:, own], b[own], c[:, own], d
     names = {"inputs": _labels(diagram.input_labels), "outputs": _labels(diagram.output_labels)}
-    return control.ss(*matrices, _timebase(diagram), **names)
+    return control.ss(*matrices, _timebase(diagram), remove_useless_states=False, **names)
 
 
 def _rest(diagram: Diagram, u: ArrayLike | None, y: ArrayLike | None) -> tuple[Array, Array]:

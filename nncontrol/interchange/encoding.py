@@ -12,7 +12,7 @@ from nncontrol.controllers.designs.predictive import Planning, PredictiveControl
 from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.shell import Layout
 from nncontrol.controllers.task import Task
-from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.estimation import StatePrior
 from nncontrol.diagrams.parameters import Parameter, Weight, Weights
 from nncontrol.diagrams.structure import Structure
@@ -47,6 +47,7 @@ def _encode_diagram(diagram: Diagram) -> Data:
             vars(parameter) | {"name": name, "value": value}
             for name, parameter, value in diagram.weights.entries()
         ],
+        "clocks": diagram.clocks,
         "prior": diagram.prior and diagram.prior._asdict(),
         **attributes(diagram, "name", "dt", "x0", "free_states", "inputs", "outputs", "black_box"),
     }
@@ -63,6 +64,8 @@ def _diagram(data: Data) -> Diagram:
         str(data["name"]), wiring, weights, data["dt"], data["x0"], *names, data["free_states"]
     )
     made.black_box = bool(data["black_box"])
+    for state, period in data.get("clocks", ()):
+        made.clocks += (Clock(*indices([state], made.nstates), *indices([period], len(weights))),)
     if data["continuous_form"]:
         form = decode_wiring(data["continuous_form"], shapes)
         made.continuous_form = Structure(form, weights.masks[: len(form.graph.input_shapes) - 2])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -107,7 +108,6 @@ def _run(
     """The run, and whether the plant is an object that measures and applies."""
     import control
 
-    dt = float(controller.model.dt or 1)
     if hasattr(plant, "measure") and hasattr(plant, "apply"):
         if x0 is not None or scenario.parameters:
             raise ValueError(
@@ -116,33 +116,52 @@ def _run(
         return run_stepped(plant, controller.copy(), setting), True
     if not isinstance(plant, control.NonlinearIOSystem) or isinstance(plant, control.LTI):
         return _run_diagram(as_diagram(plant), controller, setting, scenario, x0, time), False
-    _check_fit(plant.name, plant.dt, plant.ninputs, plant.noutputs or plant.nstates, controller)
-    start = vector(0 if x0 is None else x0, plant.nstates, "x0")
-    is_plain = not isinstance(plant, control.InterconnectedSystem)
+    return _run_system(plant, controller, setting, scenario, x0, time), False
+
+
+def _run_system(
+    plant: Any,
+    controller: Regulator,
+    setting: Setting,
+    scenario: Scenario,
+    x0: ArrayLike | None,
+    time: Array,
+) -> Trace:
+    """An `nlsys`: compiled if that gives what its own functions give, and otherwise by calling them."""
+    import control
+
+    model, dt = controller.model, float(controller.model.dt or 1)
+    # python-control lets a system leave its sizes unsaid, or take its states from x0.
+    inputs = model.ninputs if plant.ninputs is None else plant.ninputs
+    _check_fit(plant.name, plant.dt, inputs, plant.noutputs or model.noutputs, controller)
+    if plant.nstates is None and x0 is None:
+        raise ValueError(
+            f"say how many states {plant.name!r} has, in control.nlsys(...), or give x0"
+        )
+    states = finite(x0, "x0").size if plant.nstates is None and x0 is not None else plant.nstates
+    start = vector(0 if x0 is None else x0, states, "x0")
+    _check_varied(scenario, plant.params)
     if (
-        is_plain
+        not isinstance(plant, control.InterconnectedSystem)
+        and None not in (plant.ninputs, plant.nstates)
         and (traced := traced_copy(plant))
         and set(scenario.parameters) <= set(traced[0].weights)
     ):
-        diagram, twin = traced
-        trace = _run_diagram(
-            diagram,
-            controller,
-            setting,
-            scenario,
-            np.pad(start, (0, diagram.nstates - len(start))),
-            time,
-        )
+        diagram, twin = traced[0].clocked(dt), traced[1]
+        trace = _run_diagram(diagram, controller, setting, scenario, start, time)
         if agrees_with_plain_calls(diagram, twin, trace, dt):
-            return trace._replace(x=trace.x[:, : len(start)]), False
-    if unknown := set(scenario.parameters) - set(plant.params):
-        raise ValueError(
-            f"the plant has no parameter {sorted(unknown)}; it has {list(plant.params)}"
-        )
-    varied = {name: rows_of(signal, time, 1, name) for name, signal in scenario.parameters.items()}
-    return run_stepped(
-        SystemRig(plant, dt, start, _first_input(setting), varied), controller.copy(), setting
-    ), False
+            return trace._replace(x=trace.x[:, :states])
+    varied = {
+        name: rows_of(signal, time, np.size(plant.params[name]), name)
+        for name, signal in scenario.parameters.items()
+    }
+    rig = SystemRig(plant, dt, start, _first_input(setting), varied)
+    return run_stepped(rig, controller.copy(), setting)
+
+
+def _check_varied(scenario: Scenario, parameters: Mapping[str, Any]) -> None:
+    if unknown := set(scenario.parameters) - set(parameters):
+        raise ValueError(f"the plant has no parameter {sorted(unknown)}; it has {list(parameters)}")
 
 
 def _run_diagram(
@@ -155,13 +174,10 @@ def _run_diagram(
 ) -> Trace:
     model, dt = controller.model, float(controller.model.dt or 1)
     _check_fit(plant.name, plant.dt, plant.ninputs, plant.noutputs, controller)
-    if unknown := set(scenario.parameters) - set(plant.weights):
-        raise ValueError(
-            f"the plant has no parameter {sorted(unknown)}; it has {list(plant.weights)}"
-        )
+    _check_varied(scenario, plant.weights)
     if set(plant.outputs) == set(model.outputs) and plant.outputs != model.outputs:
         raise ValueError(f"the plant's outputs are {plant.outputs}; order them as {model.outputs}")
-    start = plant.x0 if x0 is None else vector(x0, plant.nstates, "x0")
+    plant, start = plant.clocked(dt), plant.state_from(x0)
     varied = {
         k: rows_of(signal, time, plant.weights[k].size, k)
         for k, signal in scenario.parameters.items()

@@ -46,8 +46,11 @@ class SystemRig:
         self.system, self.dt, self.varied = system, dt, varied
         self.x, self.held, self.sample = x0, held, 0
 
-    def _parameters(self) -> dict[str, float]:
-        return {name: rows[self.sample].item() for name, rows in self.varied.items()}
+    def _parameters(self) -> dict[str, Any]:
+        return {
+            name: rows[self.sample].reshape(np.shape(self.system.params[name]))[()]
+            for name, rows in self.varied.items()
+        }
 
     def measure(self) -> Array:
         return self.system.output(self.sample * self.dt, self.x, self.held, self._parameters())
@@ -56,7 +59,7 @@ class SystemRig:
         from scipy.integrate import solve_ivp
 
         now, extra = self.sample * self.dt, (u, self._parameters())
-        if self.system.dt:
+        if self.system.dt or not len(self.x):
             self.x = np.ravel(self.system.dynamics(now, self.x, *extra))
         else:
             span = now, now + self.dt
