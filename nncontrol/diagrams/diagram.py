@@ -57,7 +57,6 @@ class Diagram:
     continuous_form: Structure | None = None
     # Whether its weights suit standardised signals, and mean nothing in the user's units.
     black_box = False
-    clocks: tuple[Clock, ...] = ()
 
     def __init__(
         self,
@@ -96,6 +95,7 @@ class Diagram:
         self.noutputs, self.outputs = named(outputs, f"outputs of {name!r}", len(wiring.outputs))
         self.x0: Array = locked(vector(x0, self.nstates, "x0"))
         self.free_states = locked(vector(free_states, self.nstates, "trainable") != 0)
+        self.clocks: tuple[Clock, ...] = ()
 
     @staticmethod
     def from_wiring(*args: Any, **options: Any) -> Diagram:
