@@ -1,11 +1,11 @@
 """All that compiled code depends on: a diagram without its numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nncontrol.arrays import Indices
+from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.parameters import is_stored_transposed, storage_places
 from nncontrol.diagrams.wiring import Wiring
 from nncontrol.graph.symbols import Symbol, concatenate, symbol
@@ -52,11 +52,14 @@ class Structure:
         ]
         return stored, [w.T if flip else w for w, flip in zip(stored, flipped, strict=True)]
 
-    def step(self) -> Step:
+    def step(self, values: Iterable[Array] | None = None) -> Step:
+        """Given the weights' `values`, the frozen ones are constants, so that their zeros close paths."""
         x, u = (symbol(*shape) for shape in self.graph.input_shapes[:2])
         stored, weights = self.stored_symbols()
         trained = [stored[index] for index in self.trained]
-        return Step(x, u, stored, weights, trained, *self.graph(x, u, *weights))
+        known = zip(weights, self.masks, weights if values is None else values, strict=True)
+        used = (w if mask.any() else value for w, mask, value in known)
+        return Step(x, u, stored, weights, trained, *self.graph(x, u, *used))
 
     def in_parameter_order(self, blocks: Sequence[Symbol]) -> Symbol:
         """Join one block of columns for each trained weight, and a last one for the state."""

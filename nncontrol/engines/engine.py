@@ -113,14 +113,8 @@ class _Keyed:
 
 @lru_cache(maxsize=32)
 def _out_of_reach(keyed: _Keyed, steps: int) -> list[int]:
-    structure, values = keyed.diagram.structure, keyed.diagram.weights.values()
-    step = structure.step()
-    weights = (
-        w if mask.any() else value
-        for w, mask, value in zip(step.weights, structure.masks, values, strict=True)
-    )
-    following, y = structure.graph(step.x, step.u, *weights)
-    step = step._replace(following=following, y=y)
+    structure = keyed.diagram.structure
+    step = structure.step(keyed.diagram.weights.values())
     transition = dependence(step.following, step.x)
     into_state = reached_by(step.following, step.trained)
     reached = near = reached_by(step.y, step.trained).any(axis=0)

@@ -14,7 +14,7 @@ from nncontrol.diagrams.connections import series
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.sampling import before_sampling
 from nncontrol.diagrams.simulation import free_run
-from nncontrol.identification.data import held_out_length
+from nncontrol.identification.data import Timing, held_out_length
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.model import Experience, Model
 from nncontrol.identification.scaling import Scaling, is_constant
@@ -28,13 +28,13 @@ from nncontrol.identification.uncertainty import white_noise
 class Assembler:
     data: Prepared
     start: LinearStart
+    timing: Timing
     black_box: bool = True
 
     def unscaled(self) -> Assembler:
         """For diagrams that work on the record as it is."""
         same = Scaling.none(self.data.ports.ninputs), Scaling.none(self.data.ports.noutputs)
-        start = replace(self.start, delays=np.minimum(self.start.delays, 1))
-        return Assembler(self.data._replace(scalings=same), start, black_box=False)
+        return replace(self, data=self.data._replace(scalings=same), black_box=False)
 
     def model(self, trials: Sequence[Trial], errors: Array, baseline: Model | None = None) -> Model:
         """`errors` are held-out errors, relative to the outputs' spread."""
@@ -68,13 +68,14 @@ class Assembler:
         return Model(
             members,
             (inputs, outputs),
-            self.start.delays,
+            self.timing.delays,
             self.data.raw.dt,
             names,
             experience,
             baseline,
             held,
             standardised=self.black_box,
+            lags=self.timing.lags,
         )
 
     def in_record_units(self, member: Diagram) -> Diagram:

@@ -1,6 +1,7 @@
 """The records as the search uses them: shifted, cut into stretches, and split into folds."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,13 @@ def joined(pieces: Iterable[tuple[Array, Array]], dt: float) -> Batch:
 def lags_of(delays: Sequence[int] | Indices) -> Indices:
     """How long each input waits in a delay line. The state equation adds the last sample."""
     return np.maximum(np.array(delays, np.int64) - 1, 0)
+
+
+class Timing(NamedTuple):
+    """For each input, the samples to its first effect, and how many of them a delay line holds."""
+
+    delays: Indices
+    lags: Indices
 
 
 def delayed(u: Array, lags: Indices) -> Array:

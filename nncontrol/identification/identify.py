@@ -12,7 +12,7 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.engines.engine import Engine
 from nncontrol.identification.assembly import Assembler
-from nncontrol.identification.data import excerpt, lags_of, shifted
+from nncontrol.identification.data import Timing, excerpt, lags_of, shifted
 from nncontrol.identification.linear import kept_stable
 from nncontrol.identification.model import Model
 from nncontrol.identification.result import Attempt, Identification
@@ -68,9 +68,7 @@ def identify(
     data = Prepared.of(records, family.ports(records[0]))
     method = Method() if engine is optimizer is None else Method(*paired(engine, optimizer, 0))
     budget = positive(effort, "effort") * _budget(data.scaled, family)
-    delays = (
-        family.delays(data.ports.ninputs) if delay is None else _checked(delay, data.ports.ninputs)
-    )
+    delays = None if delay is None else _checked(delay, data.ports.ninputs)
     random = generator(seed)
     with (
         display.progress_bar(None, "identifying (fits)", progress) as bar,
@@ -92,17 +90,22 @@ class _Job:
     ) -> None:
         self.data, self.family, self.budget = data, family, search.budget
         self.notes = [f"{data.outliers} outlying measurements were left out"] * bool(data.outliers)
-        searched = excerpt(data.scaled, SEARCHED_SAMPLES)
-        self.is_long = searched is not data.scaled
-        self.start = survey(searched, family.states, delays, search.workers, 0.2 * self.budget)
+        self.searched = excerpt(data.scaled, SEARCHED_SAMPLES)
+        self.is_long = self.searched is not data.scaled
+        given = None if delays is None else family.timing(delays, True)
+        fixed = family.delays(data.ports.ninputs) if delays is None else delays
+        self.start = survey(self.searched, family.states, fixed, search.workers, 0.2 * self.budget)
+        self.timing = given or family.timing(self.start.delays, False)
         share, fading = 0.4 if self.is_long else 0.9, not self.start.best.remembers
         self.search = replace(search, budget=share * self.budget, fading=fading)
         self.linear_search = replace(self.search, method=Method(), log={})
 
     def compete(self) -> None:
         start, family, search = self.start, self.family, self.search
+        lags, rows = self.timing.lags, self.searched if family.black_box else self.data.raw
+        fits_start = family.black_box and np.array_equal(lags, lags_of(start.delays))
         entries = search.enter(
-            family.candidates(start if family.black_box else start.on(self.data.raw))
+            family.candidates(start if fits_start else start.on(shifted(rows, lags)))
         )
         folds = [replace(start.best, fold=trial.fold) for trial in entries[0].trials]
         linear = Entry(around(start, start.order, {}).label, folds)
@@ -119,10 +122,9 @@ class _Job:
 
     def finish(self) -> tuple[Model, Diagram, Trial]:
         """The model, and its most typical member as a diagram in the user's units and as a trial."""
-        start, assembler = self.start, Assembler(self.data, self.start)
-        whole = shifted(self.data.scaled, lags_of(start.delays))
+        start, timing = self.start, Timing(self.start.delays, lags_of(self.start.delays))
+        assembler, whole = Assembler(self.data, start, timing), self._whole(timing.lags)
         if start.shooting.unstable:
-            whole = start.shooting.cut(whole)
             self.notes.append(
                 f"the plant is unstable, so runs of {start.shooting.span} samples were fitted"
             )
@@ -130,7 +132,8 @@ class _Job:
         if not start.shooting.unstable and (held := kept_stable(linear)) is not linear:
             linear, to_beat = with_prior(held)
         model = assembler.model([linear], self.baseline.errors)
-        if members := self._networks(whole, to_beat):
+        if members := self._networks(to_beat):
+            assembler = replace(assembler, timing=self.timing)
             assembler = assembler if self.family.black_box else assembler.unscaled()
             model = assembler.model(members, mean_errors(self.chosen), model)
         else:
@@ -138,14 +141,18 @@ class _Job:
             self.notes.append("no network did clearly better than the linear model")
         return model, assembler.in_record_units(members[0].diagram), members[0]
 
-    def _networks(self, whole: Batch, linear_score: float) -> list[Trial]:
+    def _whole(self, lags: Indices) -> Batch:
+        whole, shooting = shifted(self.data.scaled, lags), self.start.shooting
+        return shooting.cut(whole) if shooting.unstable else whole
+
+    def _networks(self, linear_score: float) -> list[Trial]:
         """The chosen fits, trained on all the data, unless the linear model is the answer."""
         family, search, errors = self.family, self.search, mean_errors(self.chosen)
         handicap = search.rank(self.chosen[0]) / self.chosen[0].error
         if family.holds_linear and not is_clearly_better(errors, self.baseline.errors, handicap):
             return []
         trials = fits_of(self.chosen)[: None if self.averages else 1]
-        batch = whole if family.black_box else trials[0].batch
+        batch = self._whole(self.timing.lags) if family.black_box else trials[0].batch
         finished = search.finish(trials, batch, (0.8 if self.is_long else 0.1) * self.budget)
         to_beat = linear_score if family.holds_linear else np.inf
         return members_of(finished, errors, to_beat, search.fading)
@@ -165,6 +172,8 @@ def _budget(data: Batch, family: ModelStructure) -> float:
 
 
 def _checked(delay: ArrayLike, inputs: int) -> Indices:
+    if not inputs:
+        raise ValueError("delay is given, but the record has no input; leave it out")
     delays: Array = vector(delay, inputs, "delay")
     if (delays < 0).any() or (delays % 1).any():
         raise ValueError(f"delay must be whole numbers of samples, from 0, not {delays}")

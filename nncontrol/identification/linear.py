@@ -45,7 +45,7 @@ class LinearStart:
         return bool((self.delays == 0).any())
 
     def on(self, batch: Batch) -> LinearStart:
-        """For structures that need only the records, in their own units."""
+        """For structures that need only the records."""
         batch = self.shooting.cut(batch) if self.shooting.unstable else batch
         return replace(
             self, fits={self.order: self.best.on(batch, np.zeros((len(batch.spans), self.order)))}

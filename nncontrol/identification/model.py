@@ -54,6 +54,7 @@ class Model(Diagram):
 
     Attributes:
         delays: For each input, the samples from a change to its first effect on the output.
+        lags: How many of those the delay line holds. The members take the rest, by default one.
         experience: What the training records covered.
         baseline: The best linear model of the same records, if this is not it.
         standardised: Whether the members work on standardised signals. A grey box does not: it
@@ -72,10 +73,11 @@ class Model(Diagram):
         held_input: Array | float = 0.0,
         *,
         standardised: bool = True,
+        lags: Indices | None = None,
     ) -> None:
         self._members, self.scalings, self.delays = tuple(members), scalings, delays
         self.experience, self.baseline, self.standardised = experience, baseline, standardised
-        lags = lags_of(delays)
+        self.lags = lags = lags_of(delays) if lags is None else lags
 
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
             line, *states = self._parts(x)
@@ -106,12 +108,12 @@ class Model(Diagram):
 
     def _parts(self, x: Any) -> list[Any]:
         """A state's delay line, and then each member's own state."""
-        sizes = [lags_of(self.delays).sum(), *(member.nstates for member in self._members)]
+        sizes = [self.lags.sum(), *(member.nstates for member in self._members)]
         return np.split(x, np.cumsum(sizes)[:-1])
 
     def disagreement(self, u: Array, x0: Array, start: int) -> Array:
         """The spread of the members that count, along free runs from `x0` at the row `start`."""
-        late = delayed(self.scalings[0].inward(u), lags_of(self.delays))[start:]
+        late = delayed(self.scalings[0].inward(u), self.lags)[start:]
         states = zip(self.members, self._parts(x0)[1:], strict=True)
         outputs = np.sort([free_run(member, late, x).y for member, x in states], axis=0)
         counted = outputs[(trimmed := _trimmed(len(outputs))) : len(outputs) - trimmed]
@@ -129,7 +131,7 @@ class Model(Diagram):
         self, u: Array, y: Array, x0: Array | None = None, predicting: bool = False
     ) -> Trajectory:
         """Each member estimates its own state. The delay line's is known from the inputs."""
-        lags = lags_of(self.delays)
+        lags = self.lags
         u, y = self.scalings[0].inward(u), self.scalings[1].inward(y)
         late = delayed(u, lags)
         # Outputs that follow from inputs before the record would mislead, if there are others.

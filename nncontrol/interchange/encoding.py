@@ -109,6 +109,7 @@ def _encode_model(model: Model) -> Data:
         "members": [encode(member) for member in model.members],
         "scalings": [scaling._asdict() for scaling in model.scalings],
         "delays": model.delays,
+        "lags": model.lags,
         "standardised": model.standardised,
         "experience": model.experience._asdict(),
         "baseline": model.baseline and encode(model.baseline),
@@ -122,7 +123,10 @@ def _model(data: Data) -> Model:
         Scaling(shaped(s["centre"], n), shaped(s["spread"], n))
         for s, n in zip(data["scalings"], (nu, m), strict=True)
     )
-    delays = np.array(indices(shaped(data["delays"], nu), whole.nstates + 2), np.int64)
+    delays, lags = (
+        np.array(indices(shaped(data[key], nu), whole.nstates + 2), np.int64)
+        for key in ("delays", "lags")
+    )
     experience = Experience(
         shaped(known["inputs"], 2, nu),
         shaped(known["outputs"], 2, m),
@@ -132,7 +136,7 @@ def _model(data: Data) -> Model:
     )
     baseline = data["baseline"] and _model(data["baseline"])
     dt, names = positive(whole.dt, "dt"), (whole.inputs, whole.outputs)
-    model = Model(members, (inward, outward), delays, dt, names, experience, baseline)
+    model = Model(members, (inward, outward), delays, dt, names, experience, baseline, lags=lags)
     fits = model.nstates == whole.nstates and list(model.weights) == list(whole.weights)
     require(fits, "the members do not fit")
     return model.replace(**vars(whole), standardised=bool(data["standardised"]))

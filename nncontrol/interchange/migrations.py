@@ -33,6 +33,7 @@ def _from_version_1(item: Data) -> None:
         for weight in item["weights"]:
             weight["decay"] = float(weight["name"] in of_networks)
     if item["kind"] == "model":
+        item["lags"] = np.maximum(item["delays"] - 1, 0)
         # A grey box has a linear baseline, and unlike that it does not scale its signals.
         baseline = item["baseline"]
         item["standardised"] = not (baseline and _scales(baseline) and not _scales(item))

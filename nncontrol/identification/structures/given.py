@@ -13,7 +13,8 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import unused_prefix
 from nncontrol.diagrams.sampling import before_sampling, sampled_for
 from nncontrol.diagrams.simulation import check_bounded, free_run
-from nncontrol.identification.data import cut
+from nncontrol.graph.dependence import dependence
+from nncontrol.identification.data import Timing, cut
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.scaling import Scaling
 from nncontrol.identification.structures.automatic import Automatic
@@ -64,6 +65,20 @@ class GreyBox(ModelStructure):
             else own
         )
 
+    def timing(self, delays: Indices, given: bool) -> Timing:
+        """A delay line makes up whatever a given delay exceeds the diagram's own by."""
+        own = _own_delays(self.diagram)
+        # A delay of 1 stands for any sampled plant without dead time.
+        least = np.minimum(own, 1)
+        if not given:
+            return Timing(least, 0 * own)
+        if ((delays < own) & (delays != least)).any():
+            raise ValueError(
+                f"delay is {delays.tolist()}, but the inputs of {self.diagram.name!r} take "
+                f"{own.tolist()} samples to reach its output; give at least that, or change the diagram"
+            )
+        return Timing(delays, np.maximum(delays - own, 0))
+
     def candidates(self, start: LinearStart) -> list[Candidate]:
         batch, random = start.best.batch, np.random.default_rng(0)
         given = sampled_for(self.diagram.with_initial_state(self.diagram.x0), batch)
@@ -104,6 +119,10 @@ class GreyBox(ModelStructure):
                 )
             elif error > max(abs(value), scale):
                 doubts.append(f"the record does not fix {name}; others may stand in for it")
+        if self.hidden is not None and not self.diagram.nstates:
+            doubts.append(
+                "no network was tried, since the equations have no state for it to act on"
+            )
         if len(weights.free) > len(self.diagram.weights.free):
             doubts.append("the network shares the work, so for physical values use hidden=None")
         return estimates, doubts
@@ -114,7 +133,7 @@ class GivenNetwork(ModelStructure):
     """A ready-made black box, such as a recurrent net, trained on standardised signals."""
 
     diagram: Diagram
-    ports = GreyBox.ports
+    ports, timing = GreyBox.ports, GreyBox.timing
 
     def delays(self, inputs: int) -> Indices:
         return np.zeros(inputs, np.int64)
@@ -145,6 +164,22 @@ def as_structure(structure: Any) -> ModelStructure:
             f"structure must be a diagram or one such as nc.NeuralStateSpace(), not {structure!r}"
         )
     return structure
+
+
+def _own_delays(diagram: Diagram) -> Indices:
+    """The samples that each input takes to reach an output, or 1 if it never does."""
+    x, u, *_, following, y = diagram.structure.step(diagram.weights.values())
+    delays = np.where(dependence(y, u).any(axis=0), 0, -1)
+    # Within one sample, a continuous input passes through any number of states.
+    if not diagram.is_continuous:
+        transition, driven = dependence(following, x), dependence(following, u)
+        visible = dependence(y, x).any(axis=0)
+        for samples in range(1, diagram.nstates + 1):
+            if (delays >= 0).all():
+                break
+            delays[(delays < 0) & (visible @ driven)] = samples
+            visible = visible @ transition
+    return np.where(delays < 0, 1, delays)
 
 
 def _perturbed(diagram: Diagram, random: np.random.Generator) -> Diagram:

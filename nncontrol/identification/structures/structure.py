@@ -9,6 +9,7 @@ import numpy as np
 from nncontrol.arrays import Indices, count
 from nncontrol.blocks.mlp import MLP
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.identification.data import Timing, lags_of
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.trial import Trial
 from nncontrol.records.record import Record
@@ -67,6 +68,10 @@ class ModelStructure(ABC):
     def delays(self, inputs: int) -> Indices | None:
         """The delays, if the structure leaves no choice."""
         return None
+
+    def timing(self, delays: Indices, given: bool) -> Timing:
+        """How its models come to have these delays, which the user has `given` or a search found."""
+        return Timing(delays, lags_of(delays))
 
     def estimates(self, trial: Trial) -> tuple[dict[str, tuple[float, float]], list[str]]:
         """The value and standard error of each physical parameter, and any reasons to doubt them."""
