@@ -43,7 +43,7 @@ from nncontrol.engines.dynamic import DynamicBackprop
 from nncontrol.engines.engine import Engine
 from nncontrol.engines.fixed_point import FixedPoint
 from nncontrol.engines.forward import ForwardEngine
-from nncontrol.engines.losses import Huber
+from nncontrol.engines.losses import Huber, Loss
 from nncontrol.engines.rtrl import RTRL
 from nncontrol.engines.static import StaticBackprop
 from nncontrol.engines.truncated import TruncatedBPTT
@@ -134,6 +134,7 @@ __all__ = [
     "Laguerre",
     "LevenbergMarquardt",
     "LinearStateSpace",
+    "Loss",
     "Model",
     "NarmaL2",
     "NeuralIndirect",

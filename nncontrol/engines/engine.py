@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from nncontrol.diagrams.simulation import free_run
 from nncontrol.diagrams.structure import Structure
 from nncontrol.engines.losses import Cost
 from nncontrol.graph.dependence import dependence, reached_by
+
+T = TypeVar("T")
 
 
 class Gradient(NamedTuple):
@@ -96,7 +98,7 @@ class Engine(ABC):
         names = list(diagram.weights)
         # A frozen block's zeros, such as those of a pure delay, close paths too.
         frozen = np.delete(diagram.weights.stored, diagram.weights.free).tobytes()
-        key = _Keyed((diagram.structure, frozen), diagram)
+        key = Keyed((diagram.structure, frozen), diagram)
         return [names[index] for index in _out_of_reach(key, steps)]
 
 
@@ -106,15 +108,17 @@ def combined(parts: list[Gradient]) -> Gradient:
 
 
 @dataclass(frozen=True)
-class _Keyed:
+class Keyed(Generic[T]):
+    """A cached function's argument, of which the cache sees only the key."""
+
     key: Hashable
-    diagram: Diagram = field(compare=False)
+    value: T = field(compare=False)
 
 
 @lru_cache(maxsize=32)
-def _out_of_reach(keyed: _Keyed, steps: int) -> list[int]:
-    structure = keyed.diagram.structure
-    step = structure.step(keyed.diagram.weights.values())
+def _out_of_reach(keyed: Keyed[Diagram], steps: int) -> list[int]:
+    structure = keyed.value.structure
+    step = structure.step(keyed.value.weights.values())
     transition = dependence(step.following, step.x)
     into_state = reached_by(step.following, step.trained)
     reached = near = reached_by(step.y, step.trained).any(axis=0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from nncontrol.arrays import Array
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.structure import Step, Structure
-from nncontrol.engines.engine import Engine, Gradient, Sweep
+from nncontrol.engines.engine import Engine, Gradient, Keyed, Sweep
 from nncontrol.engines.losses import Cost, Loss
 from nncontrol.graph.symbols import Symbol, symbol
 
@@ -45,12 +46,26 @@ class ForwardEngine(Engine):
     def sweep(self, diagram: Diagram, u: Array, target: Array, x0: Array, cost: Cost) -> Sweep:
         return _ForwardSweep(self, diagram.structure, u, target, x0, cost)
 
+    def keyed(self) -> Keyed[ForwardEngine]:
+        """The engine as a key to compiled code: its class, and the present value of each attribute."""
+        return Keyed((type(self), _snapshot(vars(self))), self)
+
+
+def _snapshot(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.shape, _snapshot(value.ravel().tolist())
+    if isinstance(value, list | tuple | dict):
+        return tuple(map(_snapshot, value.items() if isinstance(value, dict) else value))
+    return value if isinstance(value, Hashable) else repr(value)
+
 
 @compiled
-def _loop(engine: ForwardEngine, structure: Structure, loss: Loss | None) -> tuple[Loop, Array]:
+def _loop(
+    engine: Keyed[ForwardEngine], structure: Structure, loss: Loss | None
+) -> tuple[Loop, Array]:
     """The recursion as a loop that sums the gradient of `loss` or, without one, writes Jacobians."""
     step = structure.step()
-    recursion = engine.recursion(structure, step)
+    recursion = engine.value.recursion(structure, step)
     target, emphasis = symbol(step.y.size), symbol(step.y.size)
     results: dict[str, Any]
     if loss is None:
@@ -80,7 +95,7 @@ def _loop(engine: ForwardEngine, structure: Structure, loss: Loss | None) -> tup
 class _ForwardSweep(Sweep):
     def __init__(self, engine: ForwardEngine, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.engine = engine
+        self.engine = engine.keyed()
         self.memory: Array | None = None
 
     def _run(self, loss: Loss | None, weights: Array, count: int) -> dict[str, Array]:

@@ -8,26 +8,27 @@ import numpy as np
 from nncontrol.arrays import Array, positive
 
 
-@dataclass(frozen=True)
 class Loss:
     """The squared error, e^2 / 2, and the base of other losses.
 
-    Every loss has the slope `firmness * (y - target)`. Second-order optimizers take the firmness
-    as its curvature.
+    A subclass defines `value` in NumPy calls, and its derivatives follow from that.
     """
 
     def value(self, y: Any, target: Any) -> Any:
+        """The loss on each output at one sample."""
         return 0.5 * (y - target) ** 2
 
     def firmness(self, y: Any, target: Any) -> Any:
+        """A built-in loss's slope over its error, which second-order optimizers take as its curvature."""
         return 1.0
 
     def total(self, y: Any, target: Any, weights: Any) -> Any:
         """The weighted loss of each output, and zero where its target is missing."""
         return np.where(target == target, weights * self.value(y, target), 0)
 
-    def linearised(self, y: Any, target: Any, weights: Any) -> tuple[Any, Any]:
-        """The error and its weighted firmness, both zero where the target is missing."""
+    def linearised(self, y: Any, target: Any, weights: Any, usual: Any = None) -> tuple[Any, Any]:
+        """The error and the weight of a squared loss with the same slope, both zero where the target
+        is missing. `usual` is each output's usual size of error, by default that of these rows."""
         seen = target == target
         return np.where(seen, y - target, 0), np.where(seen, weights * self.firmness(y, target), 0)
 
@@ -68,6 +69,11 @@ class CrossEntropy(Loss):
 
 def _probability(y: Any) -> Any:
     return np.clip(y, 1e-15, 1 - 1e-15)
+
+
+def mean_errors(y: Array, target: Array) -> Array:
+    """Each output's mean absolute error over the rows in which it is measured."""
+    return np.nansum(abs(y - target), axis=0) / np.maximum((target == target).sum(axis=0), 1)
 
 
 LOSSES = {"squared": Loss(), "huber": Huber(), "cross_entropy": CrossEntropy()}

@@ -8,6 +8,7 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.structure import Structure
+from nncontrol.engines.engine import Keyed
 from nncontrol.engines.forward import ForwardEngine
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import concatenate, lift, substitute, symbol
@@ -33,10 +34,13 @@ def compiled_pass(
 ) -> list[Array]:
     """The memory after `learn` has seen each sample of each record, with its row of `cues`."""
     diagram, batch, states, engine, *_ = objective.problem
+    assert isinstance(engine, ForwardEngine)
     remembered, m = [symbol(*part.shape) for part in memory], diagram.noutputs
     signals = symbol(m), symbol(m, len(memory[0])), symbol(m), symbol(cues.shape[1])
     learnt = [lift(part) for part in learn(remembered, *signals)]
-    loop, fresh = _loop(engine, diagram.structure, Graph.of([*remembered, *signals], learnt))
+    loop, fresh = _loop(
+        engine.keyed(), diagram.structure, Graph.of([*remembered, *signals], learnt)
+    )
     given = {"frozen": diagram.weights.stored, "scale": objective.scale, "sensitivities": fresh}
     flat = np.concatenate([part.ravel() for part in memory])
     for span, x0 in zip(batch.spans, states, strict=True):
@@ -48,9 +52,9 @@ def compiled_pass(
 
 
 @compiled
-def _loop(engine: ForwardEngine, structure: Structure, learn: Graph) -> tuple[Loop, Array]:
+def _loop(engine: Keyed[ForwardEngine], structure: Structure, learn: Graph) -> tuple[Loop, Array]:
     step = structure.step()
-    recursion = engine.recursion(structure, step)
+    recursion = engine.value.recursion(structure, step)
     *memory, _, _, target, cue = learn.symbols()
     point, scale = memory[0], symbol(memory[0].size)
     rows = structure.in_parameter_order(recursion.outputs)[:, : point.size] * scale

@@ -15,7 +15,8 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import check_bounded
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.engines.engine import Engine, Gradient, Sweep, combined
-from nncontrol.engines.losses import LOSSES, Cost, CrossEntropy, Loss
+from nncontrol.engines.losses import Cost, CrossEntropy, Loss
+from nncontrol.engines.traced_losses import differentiable
 from nncontrol.records.record import Records
 from nncontrol.training.parallel import in_threads
 
@@ -59,8 +60,7 @@ class Problem(NamedTuple):
     ) -> Problem:
         if not isinstance(engine, Engine):
             raise TypeError(f"engine must be one such as nc.BPTT() or nc.RTRL(), not {engine!r}")
-        if not isinstance(loss := LOSSES.get(loss, loss) if isinstance(loss, str) else loss, Loss):
-            raise ValueError(f"there is no loss {loss!r}; choose from {list(LOSSES)}")
+        loss = differentiable(loss, diagram.noutputs)
         if isinstance(loss, CrossEntropy) and (np.abs(batch.y - 0.5) > 0.5).any():
             raise ValueError(
                 "cross-entropy needs targets from 0 to 1; rescale the record's outputs"

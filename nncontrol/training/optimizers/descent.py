@@ -10,9 +10,9 @@ import numpy as np
 from nncontrol.arrays import Array, count, positive
 from nncontrol.training.objective import Objective
 from nncontrol.training.online import can_compile, compiled_pass
-from nncontrol.training.optimizers.optimizer import Optimizer, Report
+from nncontrol.training.optimizers.optimizer import DIVERGED, Optimizer, Report
 
-DIVERGED = "the run diverged; lower the rate or set clip"
+TOO_FAST = f"{DIVERGED}; lower the rate or set clip"
 SCHEDULES: dict[str, Callable[[Any], Any]] = {
     "constant": lambda done: 1.0,
     "linear": lambda done: 1 - done,
@@ -72,7 +72,7 @@ class Descent(Optimizer):
             if self.window is None:
                 loss, slopes = objective.gradient(memory[0])
                 if not np.isfinite(loss):
-                    return DIVERGED
+                    return TOO_FAST
                 # The gradient comes with the last iteration's loss, which spares a run.
                 if iteration:
                     report(memory[0], loss)
@@ -81,7 +81,7 @@ class Descent(Optimizer):
             else:
                 memory = self._pass(objective, memory, self._cues(objective, iteration, iterations))
             if not np.isfinite(memory[0]).all():
-                return DIVERGED
+                return TOO_FAST
             if self.online or iteration == iterations - 1:
                 report(memory[0], objective.value(memory[0]))
         return ""

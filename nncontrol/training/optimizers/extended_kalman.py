@@ -7,10 +7,11 @@ import numpy as np
 
 from nncontrol.arrays import Array, Indices, check_size, count, positive
 from nncontrol.diagrams.parameters import Weights
+from nncontrol.engines.losses import mean_errors
 from nncontrol.kalman import kalman_update
 from nncontrol.training.objective import Objective
 from nncontrol.training.online import Learn, can_compile, compiled_pass
-from nncontrol.training.optimizers.optimizer import Optimizer, Report
+from nncontrol.training.optimizers.optimizer import DIVERGED, Optimizer, Report
 
 MOST_COVARIANCES = 25_000_000
 
@@ -74,12 +75,14 @@ class ExtendedKalman(Optimizer):
         memory = [point / (self.covariance * precision), covariance]
         learn = self._learner(objective, groups)
         for _ in range(iterations):
+            usual = mean_errors(objective.at(memory[0]).outputs(), problem.batch.y)
             if self.streams == 1 and can_compile(objective, memory):
-                memory = compiled_pass(objective, learn, memory, problem.batch.u[:, :0])
+                cues = np.broadcast_to(usual, problem.batch.y.shape)
+                memory = compiled_pass(objective, learn, memory, cues)
             else:
-                memory = self._pass(objective, learn, memory)
+                memory = self._pass(objective, learn, memory, usual)
             if not np.isfinite(memory[0]).all():
-                return "the run diverged; lower the covariance"
+                return f"{DIVERGED}; lower the covariance"
             report(memory[0], objective.value(memory[0]))
         return ""
 
@@ -87,9 +90,9 @@ class ExtendedKalman(Optimizer):
         (loss, emphasis), used = objective.problem.cost, groups >= 0
         places = np.flatnonzero(used)[np.argsort(groups[used])]
 
-        def learn(memory: Any, y: Any, rows: Any, target: Any, cue: Any) -> list[Any]:
+        def learn(memory: Any, y: Any, rows: Any, target: Any, usual: Any) -> list[Any]:
             point, covariance = memory
-            error, firmness = loss.linearised(y, target, emphasis)
+            error, firmness = loss.linearised(y, target, emphasis, usual)
             root = np.sqrt(firmness).ravel()
             grouped = np.swapaxes((rows * root[:, None])[:, groups] * used, 0, 1)
             change, covariance = self.update(covariance, grouped, error.ravel() * root)
@@ -98,13 +101,15 @@ class ExtendedKalman(Optimizer):
 
         return learn
 
-    def _pass(self, objective: Objective, learn: Learn, memory: list[Array]) -> list[Array]:
+    def _pass(
+        self, objective: Objective, learn: Learn, memory: list[Array], usual: Array
+    ) -> list[Array]:
         for sweeps in objective.streams(memory[0], self.streams):
             target = np.vstack([sweep.target[sweep.position] for sweep in sweeps])
             stored = objective.stored(memory[0])
             y, rows = zip(*(sweep.jacobian(stored, 1) for sweep in sweeps), strict=True)
             scaled = np.hstack(rows)[0, :, : len(objective.scale)] * objective.scale
-            memory = learn(memory, np.vstack(y), scaled, target, None)
+            memory = learn(memory, np.vstack(y), scaled, target, usual)
             if not np.isfinite(memory[0]).all():
                 break
         return memory

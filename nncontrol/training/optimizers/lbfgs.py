@@ -20,7 +20,7 @@ class LBFGS(Optimizer):
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
         from scipy.optimize import Bounds, minimize
 
-        first = objective.value(objective.start) or 1.0
+        first = abs(objective.value(objective.start)) or 1.0
         done = 0
 
         def evaluate(point: Array) -> tuple[float, Array]:

@@ -57,7 +57,7 @@ class LevenbergMarquardt(Optimizer):
             step = trial - point
             foretold = max(0.5 * step @ (damping * step - model.slopes), gain)
             damping *= max(1 / 5, 1 - (2 * gain / foretold - 1) ** 3)
-            small_gains = small_gains + 1 if gain < self.tolerance * loss else 0
+            small_gains = small_gains + 1 if gain < self.tolerance * abs(loss) else 0
             point, loss = trial, reached
             report(point, loss)
             if small_gains == SMALL_GAINS_IN_A_ROW:

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from nncontrol.arrays import Array
 from nncontrol.training.objective import Objective
 
+# How the reason for ending begins, when the weights have run away.
+DIVERGED = "the run diverged"
+
 Report = Callable[[Array, float], None]
 """Takes the point and the loss after an iteration. It raises when training should stop."""
 
