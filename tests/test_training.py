@@ -208,6 +208,47 @@ def test_ctrl_c_keeps_the_best_model_so_far():
     assert nc.gradient(fit.model, record)[0] == pytest.approx(fit.losses.min(), rel=1e-3)
 
 
+def stepping_gain():
+    u = np.random.default_rng(0).normal(size=900)
+    return nc.Gain(1, trainable=True), nc.Record(u, np.where(np.arange(900) < 600, 1, 2) * u)
+
+
+@pytest.mark.parametrize("passes", [1, 3])
+@pytest.mark.parametrize("engine", [nc.RTRL(), nc.TruncatedBPTT(2)], ids=str)
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        nc.GradientDescent(0.05, window=1),
+        nc.Adam(0.05, "constant", window=2),
+        nc.ExtendedKalman(forgetting=0.95),
+    ],
+    ids=lambda x: type(x).__name__,
+)
+def test_online_training_returns_the_last_weights(optimizer, engine, passes):
+    gain, record = stepping_gain()
+    fit = nc.train(gain, record, engine, optimizer, iterations=passes)
+    assert fit.model.parameters == pytest.approx([2], abs=0.01)
+    assert fit.loss == pytest.approx(nc.gradient(fit.model, record)[0])
+    assert fit.loss > fit.losses[0]
+
+
+def test_online_training_that_is_validated_interrupted_or_diverges():
+    gain, record = stepping_gain()
+
+    def trained(rate=0.05, **options):
+        return nc.train(gain, record, None, nc.GradientDescent(rate, window=1), **options)
+
+    def interrupt(now):
+        raise KeyboardInterrupt
+
+    assert trained(validation=record[:600], iterations=2).model.parameters == [1]
+    assert trained(callback=interrupt).model.parameters == pytest.approx([2], abs=0.01)
+    for rate, passes in ((5, 1), (5, 20), (1000, 1)):
+        fit = trained(rate, iterations=passes)
+        assert "diverged" in fit.status
+        assert (fit.model.parameters, fit.loss) == ([1], fit.losses[0])
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

@@ -13,8 +13,8 @@ class Fit:
     """A trained diagram and how it got there.
 
     Attributes:
-        model: The diagram with the best parameters found.
-        loss: Its loss, with any weight decay.
+        model: The diagram with the best parameters found or, after online training, the last.
+        loss: Its loss on the records with those parameters held fixed, with any weight decay.
         losses: The loss at the start and after each iteration.
         validation_losses: The same on the validation records, if there were any.
         seconds: The time at which each of those was reached.

@@ -7,10 +7,11 @@ from time import perf_counter
 import numpy as np
 
 from nncontrol.arrays import Array
+from nncontrol.diagrams import simulation
 from nncontrol.training.objective import Objective
-from nncontrol.training.optimizers.optimizer import Optimizer
+from nncontrol.training.optimizers.optimizer import DIVERGED, Optimizer
 
-INTERRUPTED = "interrupted"
+COMPLETE, INTERRUPTED = "ran all iterations", "interrupted"
 
 
 class _Stop(Exception):
@@ -19,15 +20,21 @@ class _Stop(Exception):
 
 @dataclass
 class History:
-    """The loss, the validation score and the clock after each iteration, and the best point."""
+    """The loss, the validation score and the clock after each iteration, and the best and last points."""
 
     best: Array
+    last: Array
     best_iteration: int = 0
     best_score: float = np.inf
     losses: list[float] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     status: str = ""
+
+    @property
+    def diverged(self) -> bool:
+        overflowed = bool(self.losses) and not self.losses[-1] < simulation.DIVERGED**2
+        return overflowed or self.status.startswith(DIVERGED)
 
 
 def optimize(
@@ -43,12 +50,13 @@ def optimize(
     It stops after `patience` iterations without a lower score, when `watch` returns True, or at
     Ctrl-C.
     """
-    history, began = History(objective.start), perf_counter()
+    history, began = History(objective.start, objective.start), perf_counter()
 
     def report(point: Array, loss: float) -> None:
         iteration, scored = len(history.losses), score(point, loss)
         if scored < history.best_score:
             history.best, history.best_iteration, history.best_score = point, iteration, scored
+        history.last = point
         history.losses.append(loss)
         history.scores.append(scored)
         history.seconds.append(perf_counter() - began)
@@ -60,11 +68,11 @@ def optimize(
     try:
         with np.errstate(all="ignore"):
             report(objective.start, objective.value(objective.start))
-            history.status = (
-                optimizer.minimize(objective, iterations, report) or "ran all iterations"
-            )
+            history.status = optimizer.minimize(objective, iterations, report) or COMPLETE
     except _Stop as reason:
         history.status = str(reason)
     except KeyboardInterrupt:
         history.status = INTERRUPTED
+    if history.diverged and history.status == COMPLETE:
+        history.status = f"{DIVERGED} with the last weights; take smaller steps"
     return history

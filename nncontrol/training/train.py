@@ -1,6 +1,5 @@
 """Training a diagram's parameters on records."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -59,7 +58,8 @@ def train(
 ) -> Fit:
     """Minimise the free-run loss over `diagram.parameters`, within their bounds.
 
-    Ctrl-C ends the training and returns the best model so far.
+    It returns the best iteration's model. An online optimizer's is that of the last pass instead,
+    unless there is `validation` or it diverged. Ctrl-C ends the training and returns likewise.
 
     Args:
         record: One record or a list.
@@ -102,16 +102,13 @@ def train(
         else Problem.of(original, validation, engine, loss, output_weights)
     )
 
-    countdown = itertools.count(0, -1)
-
     def model_at(point: Array) -> Diagram:
         return original.with_parameters(objective.at(point).diagram.parameters)
 
     def score(point: Array, value: float) -> float:
-        if held_out is not None:
-            return _held_out_loss(held_out, model_at(point).parameters, fit_initial_states)
-        # While the forcing changes, losses do not compare, and the latest point is the best.
-        return next(countdown) if callable(teacher_forcing) and np.isfinite(value) else value
+        if held_out is None:
+            return value
+        return _held_out_loss(held_out, model_at(point).parameters, fit_initial_states)
 
     def watch(point: Array, history: History) -> bool | None:
         done = len(history.losses) - 1
@@ -123,13 +120,17 @@ def train(
     with display.progress_bar(iterations, "training", progress) as bar, single_threaded_algebra():
         wait = np.inf if held_out is None else count(patience, "patience")
         history = optimize(objective, optimizer, iterations, score, wait, watch)
+    # A plant that is followed online, like a schedule of forcing, makes earlier losses obsolete.
+    follows = (optimizer.online or callable(teacher_forcing)) and held_out is None
+    last = follows and not history.diverged
+    point, index = (history.last, -1) if last else (history.best, history.best_iteration)
     return Fit(
-        model=model_at(history.best),
-        loss=history.losses[history.best_iteration] if history.losses else np.nan,
+        model=model_at(point),
+        loss=history.losses[index] if history.losses else np.nan,
         losses=np.array(history.losses),
         validation_losses=None if held_out is None else np.array(history.scores),
         seconds=np.array(history.seconds),
-        initial_states=np.array(objective.at(history.best).states),
+        initial_states=np.array(objective.at(point).states),
         method=f"{type(engine).__name__} and {type(optimizer).__name__}",
         status=history.status,
     )
