@@ -9,16 +9,20 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import joblib
 import numpy as np
 import pytest
-from experiments import SMALL, controller, model, plant, record
+from experiments import SMALL, TARGET, controller, model, plant, record
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import nncontrol as nc
 from nncontrol.backends.native.jit import MachineCode
+from nncontrol.backends.native.loop import Loop
 from nncontrol.identification.search import Search
+from nncontrol.training.parallel import in_threads, in_workers
 
 ROOT = Path(nc.__file__).parents[1]
 
@@ -56,17 +60,97 @@ def test_threads_share_a_model_and_a_controller_while_they_compile():
         np.testing.assert_array_equal(result, job(*shared, seed))
 
 
-def test_worker_processes_give_the_same_as_threads():
-    data, scenario = record(300), nc.Scenario(noise=0.01)
+@cache
+def on_several_cores(backend, n_jobs):
+    grey = nc.Discrete(lambda x, u, p: p.a * x + 0.4 * np.tanh(u), states=1, parameters={"a": 0.5})
+    scenarios = [nc.Scenario(noise=0.01), lambda random: nc.Scenario(gain=random.uniform(0.7, 1))]
+    with joblib.parallel_config(backend, n_jobs=n_jobs):
+        found = [
+            nc.identify(record(300), structure, delay=1, effort=0.05).model.parameters
+            for structure in (SMALL, nc.GreyBox(grey))
+        ]
+        runs = nc.study(plant(), controller(), np.ones(50), scenarios=scenarios, seeds=2).runs
+    assert runs.failure.isna().all()
+    return np.concatenate([*found, runs.tracking_error])
 
-    def results():
-        found = nc.identify(data, SMALL, delay=1, effort=0.05).model
-        runs = nc.study(plant(), controller(), np.ones(50), scenarios=scenario, seeds=3).runs
-        return np.append(found.parameters, runs.tracking_error)
 
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
-        in_processes = results()
-    np.testing.assert_array_equal(in_processes, results())
+# Python warns of every fork once there is a second thread, such as that of the progress bars.
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing", "loky"])
+def test_every_backend_gives_the_same_as_one_core(backend):
+    np.testing.assert_array_equal(on_several_cores(backend, 2), on_several_cores("threading", 1))
+
+
+def test_one_job_keeps_all_work_on_the_calling_thread(monkeypatch):
+    seen, call = set(), Loop.__call__
+
+    def spy(*arguments, **options):
+        seen.add(threading.get_ident())
+        return call(*arguments, **options)
+
+    found, made = model(), controller()
+    records = [nc.Record(*np.ones((2, 20_000)))] * 8
+    monkeypatch.setattr(Loop, "__call__", spy)
+    for work in (
+        lambda: nc.identify(record(200), SMALL, delay=1, effort=0.02),
+        lambda: nc.design_controller(found, TARGET),
+        lambda: nc.study(plant(), made, np.ones(50), seeds=4),
+        lambda: nc.gradient(nc.Elman(1, 1, 10), records),
+    ):
+        for n_jobs in (1, 2):
+            seen.clear()
+            with joblib.parallel_config(n_jobs=n_jobs):
+                work()
+            assert (seen == {threading.get_ident()}) == (n_jobs == 1)
+
+
+@pytest.mark.parametrize("share", [in_threads, in_workers])
+def test_as_many_jobs_run_at_once_as_were_asked_for(share):
+    three, threads = threading.Barrier(3, timeout=30), set()
+
+    def outer(item):
+        three.wait()
+        threads.update(in_threads(lambda _: threading.get_ident(), range(4)))
+        return item
+
+    with joblib.parallel_config(n_jobs=3):
+        assert list(share(outer, range(6))) == list(range(6))
+    assert len(threads) == 3
+
+
+def test_blas_gets_its_threads_back_when_trainings_overlap():
+    """The first to begin is the first to end, which a stack of saved limits gets wrong."""
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+    during = []
+
+    def limits():
+        return {x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"}
+
+    def train(entered, awaited):
+        def pause(_):
+            entered.set()
+            assert awaited.wait(30)
+            during.append(limits())
+            return True
+
+        nc.train(nc.MLP(1, 1, 2), record(50), callback=pause)
+
+    nc.train(nc.MLP(1, 1, 2), record(50), iterations=1)
+    with ThreadPoolExecutor(1) as setter:
+        # From a thread that ends, since threadpoolctl ignores the others while it lives.
+        original = setter.submit(threadpool_limits, 3, "blas").result()
+    before = limits()
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(train, first_in, second_in)
+        assert first_in.wait(30)
+        second = pool.submit(train, second_in, first_out)
+        first.result()
+        first_out.set()
+        second.result()
+    after = limits()
+    with original:
+        assert after == before
+        assert [min(seen) for seen in during] == [1, 1]
 
 
 def test_it_runs_where_nothing_can_be_written(tmp_path):

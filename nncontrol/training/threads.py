@@ -6,33 +6,48 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-# The limit belongs to the process, so the first caller in sets it and the last one out lifts it.
 _lock = threading.Lock()
-_limit = ExitStack()
+_restore = ExitStack()
 _callers = 0
 
 
 @cache
-def _libraries() -> Any:
+def _libraries() -> tuple[Any, Any]:
+    """Those with one limit for the whole process, and those (MKL, OpenMP) with one for each thread."""
     import scipy.linalg  # noqa: F401  (its BLAS has to be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    blas = ThreadpoolController().select(user_api="blas")
+    others = [x["filepath"] for x in blas.info() if x.get("threading_layer") != "pthreads"]
+    return blas.select(threading_layer="pthreads"), blas.select(filepath=others)
 
 
 @contextmanager
 def single_threaded_algebra() -> Iterator[None]:
     """On matrices this small, BLAS's threads cost more than they give, and they make rounding
-    depend on the number of cores. Records and restarts use the cores instead."""
+    depend on the number of cores. Records and restarts use the cores instead.
+
+    A limit for the whole process is set by the first caller in, and lifted by the last one out.
+    """
     global _callers
+    shared, own = _libraries()
     with _lock:
         if not _callers:
-            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            _restore.callback(shared.limit(limits=1).restore_original_limits)
+            _hand_over(shared)
         _callers += 1
     try:
-        yield
+        with own.limit(limits=1):
+            yield
     finally:
         with _lock:
             _callers -= 1
             if not _callers:
-                _limit.close()
+                _restore.close()
+                _hand_over(shared)
+
+
+def _hand_over(libraries: Any) -> None:
+    """threadpoolctl ignores all threads but the one that set a limit, until that leaves a `with`."""
+    with libraries.limit():
+        pass
