@@ -1,11 +1,13 @@
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from experiments import record
+from experiments import DT, model, record
 from firmware import controller_step, steer
 
+import nncontrol as nc
 from nncontrol.cli.main import main
 
 
@@ -53,11 +55,51 @@ def test_from_a_messy_file_to_c_that_controls_a_wearing_plant(capsys):
         ("identify nowhere.csv --inputs a --outputs b --dt 1", "nowhere.csv"),
         ("identify rig.csv --inputs pump --outputs 2", "as --time"),
         ("identify rig.csv --inputs pomp --outputs 2 --time zeit", "PUMP"),
+        ("identify rig.csv --inputs 1 --outputs 1 --dt 1", "in both --inputs and --outputs"),
+        ("identify rig.csv --inputs 1 --outputs 2 --dt 1 --seed -1", "seed must be"),
+        ("identify rig.csv --inputs 1 --outputs 2 --dt 1 --effort -1e-1", "effort must be"),
+        ("identify rig.csv --inputs 1 --outputs 2 --dt 1 -o .", "is a folder"),
+        ("design m.nnc --settling-time -.5E1", "--settling-time must be"),
+        ("export m.nnc -o rig.csv", "takes a folder"),
+        ("demo -o picture", "end it with .png"),
+        ("demo -o nowhere/picture.png", "there is no folder"),
         ("export rig.csv", "not a file from nc.save"),
     ],
 )
 def test_a_mistake_gets_one_line(command, message, capsys):
     log("rig.csv", 0)
+    nc.save(model(), "m.nnc")
     assert main(command.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_negative_numbers_in_any_notation():
+    nc.save(model(), "model.nnc")
+    command = (
+        "design model.nnc --settling-time 1 --limits -1e1 1e1 --rate-limit -5E-1 1 --manipulated 0"
+    )
+    assert main(command.split()) == 0
+    task = nc.load("controller.nnc").task
+    assert np.ravel([task.limits, task.rates]).tolist() == [-10, 10, -0.5, 1]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_name_that_the_terminal_cannot_show(encoding, monkeypatch):
+    monkeypatch.setattr(
+        "sys.stdout", io.TextIOWrapper(shown := io.BytesIO(), encoding, write_through=True)
+    )
+    nc.save(model().named(inputs="Δp", outputs="ω"), "model.nnc")
+    np.savez("log.npz", Δp=record().u[0], ω=record().y[0])
+    assert main(["validate", "model.nnc", "log.npz"]) == 0
+    assert rb"\u03c9" in shown.getvalue()
+    assert "ω" in Path("validation.html").read_text("utf-8")
+
+
+def test_a_continuous_model_takes_the_records_sample_time(capsys):
+    nc.save(nc.Continuous(lambda x, u: u - x, states=1, inputs="u", outputs="y"), "model.nnc")
+    time = DT * np.arange(50)
+    np.savez("log.npz", u=np.ones(50), y=1 - np.exp(-time), t=time)
+    assert main(["validate", "model.nnc", "log.npz"]) == 2
+    assert "--time" in capsys.readouterr().err
+    assert main(["validate", "model.nnc", "log.npz", "--time", "t", "--min-fit", "99.9"]) == 0

@@ -9,9 +9,10 @@ import numpy as np
 
 import nncontrol as nc
 from nncontrol.arrays import positive
-from nncontrol.cli.report import write_report
+from nncontrol.cli.report import rendered, write_report
 from nncontrol.controllers.tuning import rehearse
 from nncontrol.identification.report import Validation
+from nncontrol.interchange.writing import check_writable, write_atomically
 
 # The 5% settling times of 1/(s + 1) and of 1/(s + 1)^2.
 SETTLING = {1: 3.0, 2: 4.74}
@@ -24,19 +25,23 @@ class Outcome(NamedTuple):
 
 
 def demo(options: Namespace) -> Outcome:
+    from matplotlib.backend_bases import FigureCanvasBase
+
     from nncontrol.cli.demo import run_demo
 
     first: Path = options.output
+    if (kind := first.suffix[1:].lower()) not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"{first} is not a picture's name; end it with .png, .svg or .pdf")
     numbered = (first.with_stem(f"{first.stem}_{i}") if i > 1 else first for i in count(1))
     path = next(path for path in numbered if options.force or not path.exists())
-    text, errors = run_demo(path)
+    check_writable(path)
+    text, errors, figure = run_demo()
+    write_atomically(path, rendered(figure, kind, 120))
     return Outcome(f"{text}\nSaved {path}", {"errors": errors, "figure": str(path)})
 
 
 def identify(options: Namespace) -> Outcome:
-    saved, page = _claimed(
-        options, options.output, options.output.with_name(options.output.stem + "_report.html")
-    )
+    saved, page = _claimed_with_report(options)
     records = _records(options)
     result = nc.identify(records, effort=options.effort, seed=options.seed)
     nc.save(result.model, saved)
@@ -82,9 +87,7 @@ def validate(options: Namespace) -> Outcome:
 def design(options: Namespace) -> Outcome:
     import control
 
-    saved, page = _claimed(
-        options, options.output, options.output.with_name(options.output.stem + "_report.html")
-    )
+    saved, page = _claimed_with_report(options)
     model, order = _loaded(options.model), options.order
     if options.limits and len(options.limits) % 2:
         raise ValueError("--limits takes pairs of numbers: LOW HIGH")
@@ -122,6 +125,10 @@ def design(options: Namespace) -> Outcome:
 def export(options: Namespace) -> Outcome:
     thing = nc.load(options.file)
     name = options.name or ("controller" if isinstance(thing, nc.Controller) else "model")
+    if options.output.is_file():
+        raise NotADirectoryError(
+            f"{options.output} is a file; --output takes a folder for the C files"
+        )
     if options.output.is_dir():
         _claimed(options, *(options.output / (name + ending) for ending in (".h", ".c", "_test.c")))
     written = nc.export_c(
@@ -133,13 +140,17 @@ def export(options: Namespace) -> Outcome:
 def _claimed(options: Namespace, *paths: Path) -> tuple[Path, ...]:
     """The paths, checked before any long work begins."""
     for path in paths:
+        check_writable(path)
         if path.exists() and not options.force:
             raise FileExistsError(
                 f"{path} exists; choose another name with --output, or pass --force"
             )
-        if not path.parent.is_dir():
-            raise FileNotFoundError(f"there is no folder {path.parent}; create it first")
     return paths
+
+
+def _claimed_with_report(options: Namespace) -> tuple[Path, ...]:
+    output: Path = options.output
+    return _claimed(options, output, output.parent / f"{output.stem}_report.html")
 
 
 def _loaded(path: Path) -> nc.Diagram:
@@ -158,11 +169,14 @@ def _records(options: Namespace, model: nc.Diagram | None = None) -> list[nc.Rec
         sides.append(
             dict(given) if all(name for name, _ in given) else [column for _, column in given]
         )
+    read = [set(side.values() if isinstance(side, dict) else side) for side in sides]
+    if both := read[0] & read[1]:
+        raise ValueError(f"the column {both.pop()!r} is in both --inputs and --outputs; keep one")
     settings = {
         name: getattr(options, name) for name in ("time", "dt", "resample", "decimal", "sheet")
     }
     if model is not None and options.dt is None and (options.time is None or options.resample):
-        settings["dt"] = model.dt
+        settings["dt"] = model.dt or None
     return [nc.read(path, *sides, **settings) for path in options.files]
 
 

@@ -1,6 +1,5 @@
 """The whole job on a simulated plant: excite, identify, design, and control it while it changes."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from nncontrol import display
 HOLD, STEPS = 30, 20
 
 
-def run_demo(figure_path: Path) -> tuple[str, dict[str, list[float]]]:
-    """An account of the run, and the RMS tracking errors before and after the change."""
+def run_demo() -> tuple[str, dict[str, list[float]], Any]:
+    """An account of the run, the RMS tracking errors before and after the change, and a figure."""
     plant = plants.second_order()
     record, test = (plant.experiment(samples, noise=0.005, seed=samples) for samples in (2000, 500))
     model = nc.identify(record, nc.NeuralStateSpace(states=2, hidden=12), delay=1, effort=0.5).model
@@ -28,7 +27,6 @@ def run_demo(figure_path: Path) -> tuple[str, dict[str, list[float]]]:
     runs["without adaptation"] = nc.closed_loop(
         plant.diagram, controller, reference, scenario=change
     )
-    _draw(runs).savefig(figure_path, dpi=120)
 
     errors = {
         name: np.sqrt(np.mean((run.y - run.target).reshape(2, -1) ** 2, axis=1)).tolist()
@@ -43,7 +41,7 @@ def run_demo(figure_path: Path) -> tuple[str, dict[str, list[float]]]:
             [["", "before", "after"], *([name, *pair] for name, pair in errors.items())], "  "
         ),
     ]
-    return "\n".join(lines), errors
+    return "\n".join(lines), errors, _draw(runs)
 
 
 def _draw(runs: dict[str, Any]) -> Any:

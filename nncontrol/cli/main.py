@@ -1,7 +1,9 @@
 """The `nncontrol` command: its arguments and its exit codes. The work is imported only to be done."""
 
 import argparse
+import io
 import json
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,10 +18,13 @@ EPILOG = """the whole job:
 
 exit codes: 0 done, 1 a check failed, 2 bad input or usage, 130 interrupted"""
 
+# argparse takes -1e3 and -inf for options, but not once they have a space in front.
+NEGATIVE = re.compile(r"-(\.?\d|inf)", re.IGNORECASE)
+
 
 def _column(text: str) -> tuple[str, str | int]:
     """pump, pump=uVal, 2, or pump=2."""
-    name, _, column = text.rpartition("=")
+    name, _, column = text.lstrip().rpartition("=")
     return name or ("" if column.isdigit() else column), int(column) if column.isdigit() else column
 
 
@@ -138,8 +143,9 @@ def _parser() -> argparse.ArgumentParser:
     design.add_argument(
         "--manipulated",
         nargs="+",
+        type=lambda text: _column(text)[1],
         metavar="INPUT",
-        help="the inputs to move; the others are measured disturbances",
+        help="the inputs to move, by name or position; the others are measured disturbances",
     )
     design.add_argument("--no-adapt", action="store_true", help="switch online learning off")
     for seeded in (identify, design):
@@ -152,7 +158,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A channel's name may hold letters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    words = sys.argv[1:] if arguments is None else arguments
+    options = _parser().parse_args([f" {x}" if NEGATIVE.match(x) else x for x in words])
     try:
         import matplotlib
 

@@ -27,13 +27,18 @@ def write_report(path: Path, title: str, sections: Mapping[str, Sequence[Any]]) 
             f"<pre>{html.escape(x)}</pre>" if isinstance(x, str) else _image(x, heading)
             for x in items
         ]
-    write_atomically(path, "\n".join([*parts, "</html>"]).encode())
+    write_atomically(path, "\n".join([*parts, "</html>"]).encode(errors="replace"))
+
+
+def rendered(figure: Any, kind: str, dpi: int) -> bytes:
+    """The figure as a file of this kind. It is closed."""
+    import matplotlib.pyplot as plt
+
+    figure.savefig(picture := io.BytesIO(), format=kind, dpi=dpi)
+    plt.close(figure)
+    return picture.getvalue()
 
 
 def _image(figure: Any, description: str) -> str:
-    import matplotlib.pyplot as plt
-
-    figure.savefig(picture := io.BytesIO(), format="png", dpi=110)
-    plt.close(figure)
-    encoded = base64.b64encode(picture.getvalue()).decode()
+    encoded = base64.b64encode(rendered(figure, "png", 110)).decode()
     return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{encoded}">'
