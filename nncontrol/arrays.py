@@ -1,6 +1,7 @@
-"""Array types, and the checks that every entry point makes on numbers from a caller."""
+"""Array types, and the checks that every entry point makes on what a caller gives."""
 
 import operator
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 """Of float64. NumPy's own types lose track of that in arithmetic."""
 Indices = NDArray[np.int64]
+
+
+def described(value: Any) -> str:
+    """A few words for an argument that is of the wrong kind."""
+    if isinstance(value, type):
+        return f"the class {value.__name__} itself, without its parentheses"
+    is_plain = value is None or isinstance(value, str | int | float | tuple | list | dict)
+    return reprlib.repr(value) if is_plain else f"an object of type {type(value).__name__}"
+
+
+def check_kind(value: Any, kind: Any, what: str, example: str) -> None:
+    """Refuse a `value` that is no instance of `kind`, with an `example` of what is."""
+    if isinstance(value, type) or not isinstance(value, kind):
+        raise TypeError(f"{what} must be {example}, not {described(value)}")
 
 
 def numbers(value: ArrayLike, what: str) -> Array:
@@ -60,10 +75,27 @@ def generator(seed: Any) -> np.random.Generator:
 
 def positive(value: Any, what: str) -> float:
     """`value` as a finite number above zero."""
-    number = numbers(value, what)
-    if number.size != 1 or not 0 < number.item() < np.inf:
+    given = numbers(value, what)
+    if given.size != 1 or not 0 < given.item() < np.inf:
         raise ValueError(f"{what} must be one positive number, not {value!r}")
-    return number.item()
+    return given.item()
+
+
+def number(value: Any, what: str, least: float = -np.inf, most: float = np.inf) -> float:
+    """`value` as one finite number from `least` to `most`."""
+    given = numbers(value, what)
+    if given.size != 1 or not (np.isfinite(given) & (least <= given) & (given <= most)):
+        bounds = f" from {least:g}" * (least > -np.inf) + f" to {most:g}" * (most < np.inf)
+        raise ValueError(f"{what} must be one finite number{bounds}, not {value!r}")
+    return given.item()
+
+
+def interval(value: Any, what: str) -> tuple[float, float]:
+    """`value` as two finite numbers, the lower first."""
+    ends = finite(value, what).ravel()
+    if ends.size != 2 or not ends[0] < ends[1]:
+        raise ValueError(f"{what} must be (lowest, highest), not {value!r}")
+    return ends[0].item(), ends[1].item()
 
 
 def locked(array: NDArray[Any]) -> NDArray[Any]:
@@ -76,10 +108,16 @@ def limit_pair(limits: Any, size: int, what: str) -> tuple[Array, Array]:
     """Lower and upper limits for `size` channels, from two scalars or arrays. They may be infinite."""
     try:
         low, high = (np.array(np.broadcast_to(numbers(end, what), size)) for end in limits)
-    except (TypeError, ValueError):
+    except (
+        TypeError,
+        ValueError,
+        OSError,
+    ):  # Iterating over a python-control system is an OSError.
         raise ValueError(
-            f"{what} must be (lower, upper), each 1 or {size} numbers, not {limits!r}"
+            f"{what} must be (lower, upper), each 1 or {size} numbers, not {described(limits)}"
         ) from None
+    if np.isnan([low, high]).any():
+        raise ValueError(f"{what} hold None or NaN; for no limit, give -np.inf or np.inf")
     if not (low < high).all():
         raise ValueError(
             f"{what} must be (lower, upper) with lower below upper, not {limits!r}"

@@ -74,7 +74,7 @@ def basins(
         raise ValueError(
             f"starts has shape {rows.shape}; give a row of {diagram.nstates} states for each"
         )
-    steps = positive(duration, "duration") / step
+    steps, tolerance = positive(duration, "duration") / step, positive(tolerance, "tolerance")
     check_steps(len(rows) * steps)
     earlier = advanced(diagram, rows, held, max(1, round(0.9 * steps)))
     end = advanced(diagram, earlier, held, max(1, round(0.1 * steps)))

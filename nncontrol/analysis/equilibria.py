@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.analysis.local import local
-from nncontrol.arrays import Array, check_size, count, generator, limit_pair, vector
+from nncontrol.arrays import Array, check_size, count, finite, generator, limit_pair, vector
 from nncontrol.diagrams.systems import Block, as_diagram
 
 NEWTON_STEPS = 60
@@ -51,7 +51,7 @@ def equilibria(
     """Newton's method from random states in `box`, which is (lowest, highest). It may miss some."""
     diagram = as_diagram(block)
     n = count(diagram.nstates, "the number of states")
-    low, high = limit_pair(box, n, "box")
+    low, high = finite(limit_pair(box, n, "box"), "box")
     slopes = count(starts, "starts") * n * n
     check_size(slopes, "slopes (starts times states squared)", MOST_SLOPES, "use fewer starts")
     x = generator(seed).uniform(low, high, (starts, n))

@@ -10,6 +10,7 @@ from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.systems import Block, as_diagram
+from nncontrol.records.channels import check_periods
 
 MOST_STEPS = 10_000_000_000
 
@@ -20,6 +21,8 @@ def stepped(block: Block, u: ArrayLike, dt: float | None) -> tuple[Diagram, Arra
     count(diagram.nstates, "the number of states")
     if diagram.is_continuous:
         diagram = diagram.discretize(positive(dt, "dt, the step for a continuous diagram,"), 1)
+    elif dt is not None:
+        check_periods(diagram.dt, positive(dt, "dt"), (repr(diagram.name), "the call"))
     return diagram, vector(u, diagram.ninputs, "u"), diagram.dt or 1.0
 
 

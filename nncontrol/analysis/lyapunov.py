@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.analysis.long_run import check_steps, stepped
-from nncontrol.arrays import Array, check_size, count, finite, positive
+from nncontrol.arrays import Array, check_size, count, positive
+from nncontrol.arrays import number as number_from
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.structure import Structure
@@ -76,9 +77,7 @@ def lyapunov(
     """
     diagram, held, step = stepped(block, u, dt)
     n, span = diagram.nstates, positive(duration, "duration")
-    discard = span / 3 if discard is None else discard
-    if finite(discard, "discard") < 0:
-        raise ValueError(f"discard is a time, and must not be negative, but it is {discard}")
+    discard = span / 3 if discard is None else number_from(discard, "discard", 0)
     check_steps((span + discard) / step)
     settling, steps = max(1, round(discard / step)), max(1, round(span / step / REPORTS))
     number = min(n - len(diagram.clocks), count(10 if number is None else number, "number"))

@@ -10,9 +10,11 @@ from nncontrol.arrays import Array, count
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.prediction import check_one
 from nncontrol.diagrams.sampling import sampled_for
 from nncontrol.diagrams.simulation import check_bounded, free_run
 from nncontrol.diagrams.structure import Structure
+from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.graph.symbols import ordered
 from nncontrol.records.record import Record
 
@@ -63,6 +65,7 @@ class GradientDecay(NamedTuple):
 
 
 def _run(diagram: Diagram, record: Record) -> tuple[Diagram, Array, Array]:
+    check_one(record)
     batch = Batch.of(diagram, record, needs_outputs=False)
     discrete = sampled_for(diagram, batch)
     run = free_run(discrete, batch.u, diagram.x0, with_states=True)
@@ -79,8 +82,9 @@ def _pegged(structure: Structure) -> Loop:
     )
 
 
-def unit_saturation(diagram: Diagram, record: Record) -> UnitSaturation:
+def unit_saturation(diagram: Block, record: Record) -> UnitSaturation:
     """How often each unit is beyond 95% of its range, in a free run on the record."""
+    diagram = as_diagram(diagram)
     _, x, u = _run(diagram, record)
     run = _pegged(diagram.structure)([0, len(u)], weights=diagram.weights.stored, x=x, u=u)
     counts = run["pegged"][0]
@@ -89,9 +93,9 @@ def unit_saturation(diagram: Diagram, record: Record) -> UnitSaturation:
     return UnitSaturation(counts / len(u))
 
 
-def gradient_decay(diagram: Diagram, record: Record, lags: int = 100) -> GradientDecay:
+def gradient_decay(diagram: Block, record: Record, lags: int = 100) -> GradientDecay:
     """How strongly the output depends on the state some samples earlier, along a free run."""
-    discrete, x, u = _run(diagram, record)
+    discrete, x, u = _run(as_diagram(diagram), record)
     lags = min(count(lags, "lags"), len(u))
     ends = np.unique(np.linspace(lags - 1, len(u) - 1, ORIGINS).astype(int))
     rows, sizes = local(discrete, x[ends], u[ends]).C, []

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import check_size, count
+from nncontrol.arrays import check_kind, check_size, count
 from nncontrol.blocks.delays import MOST_STATES
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
@@ -60,6 +60,7 @@ class Discrete(Diagram):
         x0: ArrayLike = 0.0,
         name: str = "equations",
     ) -> None:
+        check_kind(parameters, Mapping, "parameters", "a dictionary by name")
         blocks = {key: value for key, value in parameters.items() if isinstance(value, Diagram)}
         flat: dict[str, Any] = {}
         for key, value in parameters.items():

@@ -4,6 +4,7 @@ from typing import Any
 
 from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.graph.symbols import elementwise
 
 
@@ -18,7 +19,8 @@ class Surrogate(Diagram):
     Both are frozen. They take the same inputs and, if they have one, the same state.
     """
 
-    def __init__(self, plant: Diagram, identifier: Diagram, name: str = "plant") -> None:
+    def __init__(self, plant: Block, identifier: Block, name: str = "plant") -> None:
+        plant, identifier = as_diagram(plant), as_diagram(identifier)
         blocks = {"plant.": plant.frozen(), "identifier.": identifier.frozen()}
         sizes = [(block.nstates, block.ninputs, block.noutputs) for block in blocks.values()]
         if sizes[0] != sizes[1]:

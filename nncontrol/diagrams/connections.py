@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import check_size, count
+from nncontrol.arrays import check_kind, check_size, count
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.parameters import Weight, Weights
 from nncontrol.diagrams.systems import Block, as_diagram
@@ -92,6 +92,7 @@ def connect(
     Name a block's signals with `block.named(inputs=, outputs=)`. In `inputs` and `outputs`, "v"
     also stands for v[0], v[1], and so on.
     """
+    check_kind(blocks, Iterable, "blocks", "a list of blocks")
     members = [_with_signal_names(block) for block in blocks]
     read = list(dict.fromkeys(signal for block in members for signal in block.inputs))
     external = _expanded(named(inputs, "inputs")[1], read)

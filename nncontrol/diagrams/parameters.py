@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices, finite, locked, numbers, vector
+from nncontrol.arrays import Array, Indices, check_kind, finite, locked, numbers, vector
 
 
 class Parameter:
@@ -173,6 +173,7 @@ class Weights(Mapping[str, Array]):
         return changed
 
     def with_named(self, values: Mapping[str, ArrayLike]) -> Weights:
+        check_kind(values, Mapping, "the weights", "a dictionary by name")
         changed = copy.copy(self)
         changed.stored = self.stored.copy()
         for name, value in values.items():

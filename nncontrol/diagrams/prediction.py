@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count
+from nncontrol.arrays import Array, check_kind, count
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
 from nncontrol.diagrams.sampling import sampled_for
 from nncontrol.diagrams.simulation import Trajectory, check_bounded, free_run
+from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.records.record import Record
 
 if TYPE_CHECKING:
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
 BLOCK = 1_000_000
 
 
+def check_one(record: Record) -> None:
+    check_kind(record, Record, "record", "one Record, as from nc.Record(u, dt=...)")
+
+
 def _prepared(
     diagram: Diagram, record: Record, x0: ArrayLike | None, needs_outputs: bool
 ) -> tuple[Diagram, Batch, Array | None]:
-    if not isinstance(record, Record):
-        raise TypeError(
-            f"expected one Record, not {type(record).__name__}; use nc.Record(u, dt=...)"
-        )
+    check_one(record)
     batch = Batch.of(diagram, record, needs_outputs)
     start = None if x0 is None else diagram.state_from(x0)
     return sampled_for(diagram, batch, start), batch, start
@@ -58,10 +60,12 @@ def simulate(diagram: Diagram, record: Record, warmup: int, x0: ArrayLike | None
     return Response(diagram, record, batch.u, run.y, run.x, warmup)
 
 
-def series_parallel(diagram: Diagram, record: Record) -> Response:
+def series_parallel(diagram: Block, record: Record) -> Response:
     """Run with the record's measured outputs fed back in place of the diagram's own."""
     from nncontrol.diagrams.response import Response
 
+    diagram = as_diagram(diagram)
+    check_one(record)
     batch = Batch.of(diagram, record)
     forced = batch._replace(u=forcing_inputs(batch.u, batch.y, 1))
     run = free_run(

@@ -2,11 +2,12 @@
 
 import re
 from contextlib import suppress
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array, finite
+from nncontrol.arrays import Array, described, finite
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.parameters import Parameter, constant, unused_prefix
 from nncontrol.graph.symbols import TraceError, downstream, elementwise, lift, ordered, symbol
@@ -22,6 +23,8 @@ def as_diagram(block: Block) -> Diagram:
         return block
     if isinstance(block, int | float | np.number | np.ndarray):
         gain = np.atleast_2d(finite(block, "a gain"))
+        if gain.ndim > 2:
+            raise ValueError(f"a gain is a number or a matrix, not an array of shape {gain.shape}")
         rows, columns = gain.shape
         return linear("gain", (np.zeros((0, 0)), np.zeros((0, columns)), np.zeros((rows, 0)), gain))
     for part in ("model", "diagram"):
@@ -30,9 +33,14 @@ def as_diagram(block: Block) -> Diagram:
     import control
 
     if not isinstance(block, control.NonlinearIOSystem | control.TransferFunction):
+        cure = (
+            "open a file with nc.load"
+            if isinstance(block, str | PathLike)
+            else "wrap a function in nc.Static, nc.Discrete or nc.Continuous"
+        )
         raise TypeError(
-            f"{block!r} is not a block; give a diagram, a python-control system or a gain, and "
-            "wrap a function in nc.Static, nc.Discrete or nc.Continuous"
+            f"{described(block)} is not a block; give a diagram, a python-control system or a "
+            f"gain, and {cure}"
         )
     options: dict[str, Any] = {
         "dt": block.dt,

@@ -6,7 +6,7 @@ signals made with different seeds.
 
 import numpy as np
 
-from nncontrol.arrays import Array, check_size, count, finite, generator, positive
+from nncontrol.arrays import Array, check_size, count, generator, interval, positive
 
 Range = tuple[float, float]
 MOST_SAMPLES = 50_000_000
@@ -75,7 +75,7 @@ def _length(samples: int, least: int = 1) -> int:
 
 
 def _band(band: Range, dt: float) -> Range:
-    low, high = finite(band, "band") * positive(dt, "dt")
+    low, high = np.array(interval(band, "band")) * positive(dt, "dt")
     if not 0 <= low < high <= 0.5 + 1e-12:
         raise ValueError(f"band is {band}; give (low, high) between 0 and 1/(2 dt) = {0.5 / dt:g}")
     return low, high
@@ -86,7 +86,5 @@ def _stretched(signal: Array, limits: Range) -> Array:
 
 
 def _between(fraction: np.ndarray, limits: Range) -> Array:
-    low, high = finite(limits, "limits")
-    if not low < high:
-        raise ValueError(f"limits are {limits}; give (lowest, highest)")
+    low, high = interval(limits, "limits")
     return np.clip(low + (high - low) * fraction, low, high)

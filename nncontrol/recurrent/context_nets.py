@@ -1,6 +1,6 @@
 """Jordan's and Elman's networks: one hidden layer, and context units that remember."""
 
-from nncontrol.arrays import generator
+from nncontrol.arrays import count, generator
 from nncontrol.blocks.delays import Delay
 from nncontrol.blocks.initial_weights import Seed
 from nncontrol.blocks.memories import Context
@@ -32,6 +32,8 @@ class Elman(Network):
         slope: float = 1.0,
         seed: Seed = 0,
     ) -> None:
+        for size, what in ((inputs, "inputs"), (outputs, "outputs"), (hidden, "hidden")):
+            count(size, what, 0)
         random, width = generator(seed), {"h": hidden, "y": outputs}[self.remembered]
         layer = Layer(inputs + width, hidden, slope, random)
         blocks = [

@@ -32,7 +32,7 @@ class FullyRecurrent(Network):
         mask: ArrayLike = True,
         seed: Seed = 0,
     ) -> None:
-        random, fan_in = generator(seed), inputs + count(units, "units")
+        random, fan_in = generator(seed), count(inputs, "inputs", 0) + count(units, "units")
         if ordered:
             check_size(units, "ordered units", MOST_ORDERED_UNITS, "use ordered=False")
         parameters = {

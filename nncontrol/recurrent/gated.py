@@ -21,7 +21,7 @@ class GRU(Network):
         self, inputs: int, outputs: int | None, units: int = 10, *, seed: Seed = 0
     ) -> None:
         random, rows = generator(seed), self.gates * count(units, "units")
-        check_weights(rows * (inputs + units))
+        check_weights(rows * (count(inputs, "inputs", 0) + units))
         shapes = {"A": (rows, inputs), "W": (rows, units)} | dict.fromkeys(self.biases, (rows,))
         parameters = {key: random_weights(random, shape, units) for key, shape in shapes.items()}
         states = self.states_per_unit * units

@@ -34,7 +34,7 @@ class TimeConstantNet(Network):
         adaptive: bool = True,
         seed: Seed = 0,
     ) -> None:
-        check_weights(count(units, "units") * (inputs + units))
+        check_weights(count(units, "units") * (count(inputs, "inputs", 0) + units))
         random, start = generator(seed), vector(time_constants, units, "time_constants")
         floor = start.min() if shortest is None else shortest
         floor = positive(floor, "the shortest time constant")

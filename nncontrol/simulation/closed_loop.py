@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices, finite, vector
+from nncontrol.arrays import Array, Indices, check_kind, finite, vector
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.sampling import refined
 from nncontrol.diagrams.simulation import DivergenceError, check_bounded, free_run
@@ -17,9 +17,9 @@ from nncontrol.records.channels import Names, check_periods
 from nncontrol.records.record import signals
 from nncontrol.simulation.compiled_loop import Setting, Trace, run_compiled
 from nncontrol.simulation.purity import agrees_with_plain_calls, traced_copy
-from nncontrol.simulation.regulator import Regulator
-from nncontrol.simulation.scenario import Scenario, rows_of
-from nncontrol.simulation.stepped_loop import DiagramRig, SystemRig, run_stepped
+from nncontrol.simulation.regulator import Regulator, check_controller
+from nncontrol.simulation.scenario import Scenario, check_scenario, rows_of
+from nncontrol.simulation.stepped_loop import DiagramRig, SystemRig, is_rig, run_stepped
 
 if TYPE_CHECKING:
     from nncontrol.simulation.loop_response import LoopResponse
@@ -54,9 +54,9 @@ def closed_loop(
     """
     from nncontrol.simulation.loop_response import LoopResponse
 
-    if not isinstance(controller, Regulator):
-        raise TypeError(f"controller must come from nc.design_controller, not be {controller!r}")
-    model, scenario = controller.model, scenario or Scenario()
+    check_controller(controller)
+    check_scenario(scenario := Scenario() if scenario is None else scenario)
+    plant, model = as_plant(plant), controller.model
     dt, m = float(model.dt or 1), model.noutputs
     r = _set_points(finite(reference, "reference"), m)
     time, moves = dt * np.arange(len(r)), len(controller.manipulated)
@@ -69,17 +69,28 @@ def closed_loop(
         np.nan_to_num(controller.outputs[:moves]),
     )
     with np.errstate(all="ignore"):
-        trace, is_rig = _run(plant, controller, setting, scenario, x0, time)
+        trace = _run(plant, controller, setting, scenario, x0, time)
     size = max(np.abs(np.nan_to_num(trace.y[0])).max(), np.abs(r).max(), 1)
     try:
         check_bounded(
-            "the closed loop", np.nan_to_num(trace.y) if is_rig else trace.y, RUNAWAY * size
+            "the closed loop", np.nan_to_num(trace.y) if is_rig(plant) else trace.y, RUNAWAY * size
         )
     except DivergenceError as error:
         kept = Trace(*(rows[: max(error.sample, 1)] for rows in trace))
         error.run = LoopResponse(controller, setting.r[: len(kept.y)], kept)
         raise
     return LoopResponse(controller, setting.r, trace)
+
+
+def as_plant(plant: Any) -> Any:
+    """A diagram, or else a rig or an `nlsys` as it is, since its functions may have to be called."""
+    import control
+
+    if is_rig(plant):
+        check_kind(plant, object, "the plant", "an object with measure() and apply(u)")
+        return plant
+    is_nlsys = isinstance(plant, control.NonlinearIOSystem) and not isinstance(plant, control.LTI)
+    return plant if is_nlsys else as_diagram(plant)
 
 
 def _set_points(reference: Array, outputs: int) -> Array:
@@ -104,19 +115,16 @@ def _run(
     scenario: Scenario,
     x0: ArrayLike | None,
     time: Array,
-) -> tuple[Trace, bool]:
-    """The run, and whether the plant is an object that measures and applies."""
-    import control
-
-    if hasattr(plant, "measure") and hasattr(plant, "apply"):
+) -> Trace:
+    if is_rig(plant):
         if x0 is not None or scenario.parameters:
             raise ValueError(
                 "x0 and scenario.parameters need a diagram or a system; set them on the object"
             )
-        return run_stepped(plant, controller.copy(), setting), True
-    if not isinstance(plant, control.NonlinearIOSystem) or isinstance(plant, control.LTI):
-        return _run_diagram(as_diagram(plant), controller, setting, scenario, x0, time), False
-    return _run_system(plant, controller, setting, scenario, x0, time), False
+        return run_stepped(plant, controller.copy(), setting)
+    if isinstance(plant, Diagram):
+        return _run_diagram(plant, controller, setting, scenario, x0, time)
+    return _run_system(plant, controller, setting, scenario, x0, time)
 
 
 def _run_system(

@@ -1,10 +1,10 @@
 """What a closed loop needs of a controller."""
 
-from typing import Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices
+from nncontrol.arrays import Array, Indices, check_kind
 from nncontrol.diagrams.diagram import Diagram
 
 
@@ -32,3 +32,9 @@ class Regulator(Protocol):
         applied: ArrayLike | None = None,
         measured: ArrayLike | None = None,
     ) -> Array: ...
+
+
+def check_controller(controller: Any) -> None:
+    check_kind(
+        controller, Regulator, "the second argument", "a controller from nc.design_controller"
+    )

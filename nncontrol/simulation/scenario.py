@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, count, finite, generator, limit_pair, vector
+from nncontrol.arrays import Array, check_kind, count, finite, generator, limit_pair, number, vector
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,9 @@ class Jump:
     before: ArrayLike
     after: ArrayLike
     at: float = 0.5
+
+    def __post_init__(self) -> None:
+        number(self.at, "at, a share of the run,", 0, 1)
 
     def progress(self, samples: int) -> Array:
         return 1.0 * (np.arange(samples) >= self.at * samples)
@@ -78,7 +81,8 @@ class Scenario:
     def __post_init__(self) -> None:
         count(self.dead_time, "dead_time", 0, most=100_000)
         sizes = np.append(finite(self.noise, "noise"), finite(self.quantisation, "quantisation"))
-        if not 0 <= self.dropped < 1 or (sizes < 0).any():
+        check_kind(self.parameters, Mapping, "parameters", "a dictionary of signals by name")
+        if not 0 <= number(self.dropped, "dropped") < 1 or (sizes < 0).any():
             raise ValueError(
                 "dropped must be from 0 to below 1, and noise and quantisation not negative"
             )
@@ -104,6 +108,10 @@ class Scenario:
             rows_of(self.load, time, moves, "load"),
             rows_of(0.0 if self.measured is None else self.measured, time, others, "measured"),
         )
+
+
+def check_scenario(scenario: Any) -> None:
+    check_kind(scenario, Scenario, "a scenario", "one such as nc.Scenario(noise=0.1)")
 
 
 class Upsets(NamedTuple):
@@ -136,6 +144,7 @@ class Hardware(NamedTuple):
 
 
 def rows_of(signal: Signal, time: Array, channels: int, what: str) -> Array:
+    check_kind(signal, object, what, "a signal such as 0.5 or nc.Jump(0, 1)")
     values = finite(signal(time) if callable(signal) else signal, what)
     if values.ndim == 1 and len(values) == channels != len(time):
         values = values[:, None]

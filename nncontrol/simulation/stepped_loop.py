@@ -19,6 +19,10 @@ class Rig(Protocol):
     def apply(self, u: Array) -> None: ...
 
 
+def is_rig(plant: Any) -> bool:
+    return hasattr(plant, "measure") and hasattr(plant, "apply")
+
+
 class DiagramRig:
     """A discrete diagram, one sample at a time."""
 

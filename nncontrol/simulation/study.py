@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -12,11 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import check_size, count
+from nncontrol.arrays import check_size, count, finite
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.simulation.closed_loop import closed_loop
-from nncontrol.simulation.regulator import Regulator
-from nncontrol.simulation.scenario import Scenario
+from nncontrol.simulation.closed_loop import as_plant, closed_loop
+from nncontrol.simulation.regulator import Regulator, check_controller
+from nncontrol.simulation.scenario import Jump, Scenario, check_scenario
+from nncontrol.training.parallel import in_workers
 
 MOST_RUNS = 1_000_000
 MEASURES = ("tracking_error", "overshoot", "settling_time", "effort")
@@ -86,25 +89,35 @@ def study(
     "dask". The results are the same on any.
     """
     import pandas as pd
-    from joblib import Parallel, delayed
+    from joblib import parallel_config
 
-    drawn = range(count(seeds, "seeds")) if isinstance(seeds, int) else list(seeds)
-    factors = [
-        _named(group).items()
-        for group in (controllers, plants, scenarios or {"nominal": Scenario()})
-    ]
-    if not all(isinstance(controller, Regulator) for _, controller in factors[0]):
-        raise TypeError("the second argument must be controllers from nc.design_controller")
-    check_size(math.prod(map(len, [*factors, drawn])), "runs", MOST_RUNS, "use fewer seeds")
-    cases: list[Any] = list(product(*factors, drawn))
-    jobs = (delayed(_run)(c, p, s, seed, reference, x0) for (_, c), (_, p), (_, s), seed in cases)
-    # A predictive controller's solver cannot be shared between threads.
-    workers = -1 if all(controller.is_compiled for _, controller in factors[0]) else None
+    drawn = (
+        [count(seed, "seed", 0) for seed in seeds]
+        if isinstance(seeds, Iterable)
+        else range(count(seeds, "seeds"))
+    )
+    tried = _named(controllers, "controllers")
+    for controller in tried.values():
+        check_controller(controller)
+    upsets = _named({"nominal": Scenario()} if scenarios is None else scenarios, "scenarios")
+    for scenario in upsets.values():
+        if isinstance(scenario, type | Jump) or not callable(scenario):
+            check_scenario(scenario)
+    systems = {name: as_plant(plant) for name, plant in _named(plants, "plants").items()}
+    factors: list[Any] = [tried.items(), systems.items(), upsets.items(), drawn]
+    count(len(drawn), "the number of seeds")
+    check_size(math.prod(map(len, factors)), "runs", MOST_RUNS, "use fewer seeds")
+    cases: list[Any] = list(product(*factors))
+    run = partial(_run, reference=finite(reference, "reference"), x0=x0)
+    jobs = [(c, p, s, seed) for (_, c), (_, p), (_, s), seed in cases]
     rows = []
-    with display.progress_bar(len(cases), "study", progress) as bar:
-        for (*named, seed), measures in zip(
-            cases, Parallel(workers, prefer="threads", return_as="generator")(jobs), strict=True
-        ):
+    # A predictive controller's solver cannot be shared between threads.
+    shareable = all(controller.is_compiled for controller in tried.values())
+    with (
+        display.progress_bar(len(cases), "study", progress) as bar,
+        nullcontext() if shareable else parallel_config(n_jobs=1),
+    ):
+        for (*named, seed), measures in zip(cases, in_workers(run, jobs), strict=True):
             rows.append(
                 {f: name for f, (name, _) in zip(FACTORS, named, strict=True)}
                 | {"seed": seed}
@@ -114,17 +127,18 @@ def study(
     return Study(pd.DataFrame(rows, columns=[*FACTORS, "seed", *MEASURES, "failure"]))
 
 
-def _named(group: Any) -> dict[Any, Any]:
+def _named(group: Any, what: str) -> dict[Any, Any]:
+    if isinstance(group, Mapping | list | tuple) and not group:
+        raise ValueError(f"{what} is empty; give at least one")
     if isinstance(group, Mapping):
         return dict(group)
     return dict(enumerate(group if isinstance(group, list | tuple) else [group]))
 
 
-def _run(
-    controller: Regulator, plant: Any, scenario: Any, seed: int, reference: ArrayLike, x0: Any
-) -> dict[str, Any]:
+def _run(job: tuple[Regulator, Any, Any, int], reference: ArrayLike, x0: Any) -> dict[str, Any]:
     import cloudpickle
 
+    controller, plant, scenario, seed = job
     try:
         # Each run gets its own copy of a plant that may have a state of its own.
         own = plant if isinstance(plant, Diagram) else cloudpickle.loads(cloudpickle.dumps(plant))
