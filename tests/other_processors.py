@@ -22,6 +22,7 @@ from nncontrol.backends.native.scan import ScanWriter
 # The triple, the processor, and the numbers in one of its vector registers.
 TARGETS = [
     ("x86_64-unknown-linux-gnu", "skylake-avx512", 8),
+    ("x86_64-unknown-linux-gnu", "znver4", 8),
     ("x86_64-unknown-linux-gnu", "haswell", 4),
     ("x86_64-unknown-linux-gnu", "x86-64", 2),
     ("aarch64-unknown-linux-gnu", "generic", 2),

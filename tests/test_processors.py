@@ -20,7 +20,7 @@ def run(*arguments, **variables):
     return done.stdout
 
 
-@pytest.mark.parametrize("seeds", [(), (0, 3)], ids=["designs", "random diagrams"])
+@pytest.mark.parametrize("seeds", [(), (77, 80)], ids=["designs", "random diagrams"])
 def test_it_compiles_for_avx512_avx2_sse2_and_arm64(seeds):
     report = run(Path(__file__).with_name("other_processors.py"), *seeds)
     assert int(report.split()[0]) >= 12

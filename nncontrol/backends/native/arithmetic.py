@@ -18,9 +18,7 @@ def apply(code: Builder, op: str, *operands: Vector) -> Vector:
     if op in _COMPARISONS:
         return _choose(code, _COMPARISONS[op], a, b, _filled(1, a), _filled(0, a))
     if op in _INTRINSICS:
-        function = f"{a.type} @llvm.{op}.v{a.lanes}f64"
-        code.globals[f"declare {function}({a.type})"] = None
-        return Vector(code.emit(f"call {function}({a})"), a.width)
+        return code.intrinsic(op, a)
     match op:
         case "negative":
             return Vector(code.emit(f"fneg {a}"), a.width)

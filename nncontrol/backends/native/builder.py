@@ -19,8 +19,8 @@ LONGEST_BLOCK = 1500
 
 
 def _lanes_for(width: int) -> int:
-    """The next power of two. LLVM takes other sizes too, but its x86 back end combines shuffles
-    before it has widened them, and there a type such as <6 x double> can abort the process."""
+    """The next power of two. LLVM takes other sizes too, but its x86 back end works on shuffles
+    before it has widened them, and there a type such as <6 x double> can end the process."""
     return 1 << (width - 1).bit_length()
 
 
@@ -28,6 +28,11 @@ def _pieces(width: int) -> list[slice]:
     """Whole registers that cover `width` elements and no more, as 7 = 4 + 2 + 1."""
     sizes = [1 << bit for bit in reversed(range(width.bit_length())) if width >> bit & 1]
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def _in_place(picks: Sequence[int | None]) -> list[int | None]:
+    """Where the picked values are after a shuffle."""
+    return [None if pick is None else lane for lane, pick in enumerate(picks)]
 
 
 class Vector(NamedTuple):
@@ -122,16 +127,24 @@ class Builder:
     def arithmetic(self, instruction: str, a: Vector, b: Vector) -> Vector:
         return Vector(self.emit(f"{instruction} contract {a}, {b.name}"), a.width)
 
+    def intrinsic(self, name: str, a: Vector) -> Vector:
+        function = f"{a.type} @llvm.{name}.v{a.lanes}f64"
+        self.globals[f"declare {function}({a.type})"] = None
+        return Vector(self.emit(f"call {function}({a})"), a.width)
+
     def shuffle(self, a: Vector, b: str, lanes: Sequence[int | None]) -> Vector:
-        """`lanes` count through the values of `a` and then through those of `b`, which is as wide."""
-        picks = [
-            "poison" if lane is None else lane if lane < a.width else lane - a.width + a.lanes
-            for lane in lanes
-        ]
-        picks += ["poison"] * (_lanes_for(len(lanes)) - len(lanes))
-        mask = ", ".join(f"i32 {pick}" for pick in picks)
-        text = f"shufflevector {a}, {a.type} {b}, <{len(picks)} x i32> <{mask}>"
-        return Vector(self.emit(text), len(lanes))
+        """`lanes` count through those of `a` and then of `b`, of the same type. None is any value."""
+        size = _lanes_for(len(lanes))
+        if size == a.lanes and all(lane in (i, None) for i, lane in enumerate(lanes)):
+            return Vector(a.name, len(lanes))
+        picks = [*lanes, *[None] * (size - len(lanes))]
+        mask = ", ".join("i32 poison" if pick is None else f"i32 {pick}" for pick in picks)
+        text = f"shufflevector {a}, {a.type} {b}, <{size} x i32> <{mask}>"
+        shuffled = Vector(self.emit(text), len(lanes))
+        # LLVM's x86 back end merges chains of shuffles, and rare chains fail its assertions, which
+        # ends the process. The fence costs no instruction and ends the chain. A widening needs
+        # none: it has one source, and merges into a load or into the next shuffle.
+        return shuffled if size > a.lanes else self.intrinsic("arithmetic.fence", shuffled)
 
     def offset(self, pointer: str | None, distance: int | str) -> str:
         if pointer is not None and distance == 0:
@@ -176,18 +189,21 @@ class Builder:
         return Vector(self.emit(f"load <{width} x double>, ptr {address}, align 8"), width)
 
     def _gather(self, lanes: Sequence[tuple[Vector, int] | float]) -> Vector:
-        width = len(lanes)
-        result = None
+        """One shuffle joins each source to those before it."""
+        parts: list[tuple[Vector, list[int | None]]] = []
         if any(isinstance(lane, float) for lane in lanes):
-            result = literal([lane if isinstance(lane, float) else 0.0 for lane in lanes])
+            numbers = literal([lane if isinstance(lane, float) else 0.0 for lane in lanes])
+            parts.append((numbers, list(range(len(lanes)))))
         for source in dict.fromkeys(lane[0] for lane in lanes if isinstance(lane, tuple)):
             picks = [x[1] if isinstance(x, tuple) and x[0] == source else None for x in lanes]
-            whole = picks == list(range(source.width))
-            placed = source if whole else self.shuffle(source, "poison", picks)
-            blend = [i if pick is None else width + i for i, pick in enumerate(picks)]
-            result = placed if result is None else self.shuffle(result, placed.name, blend)
-        assert result is not None
-        return result
+            if source.lanes != _lanes_for(len(lanes)):
+                source, picks = self.shuffle(source, "poison", picks), _in_place(picks)
+            parts.append((source, picks))
+        result, held = parts[0]
+        for source, picks in parts[1:]:
+            both = [i if j is None else result.lanes + j for i, j in zip(held, picks, strict=True)]
+            result, held = self.shuffle(result, source.name, both), _in_place(both)
+        return self.shuffle(result, "poison", held)
 
     def put(self, view: View, vector: Vector, add: bool = False) -> None:
         """Write, or add, a register to a one-dimensional view of adjacent elements."""

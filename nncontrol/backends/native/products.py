@@ -108,7 +108,7 @@ def _sum_terms(
             turns[which] += 1
             term, total = code.arithmetic("fmul", x, y), sums[slot]
             if term.width < total.width:
-                padding = np.minimum(np.arange(total.width), term.width).tolist()
+                padding = [i if i < term.width else term.lanes for i in range(total.width)]
                 term = code.shuffle(term, "zeroinitializer", padding)
             empty = total.name == "zeroinitializer"
             sums[slot] = term if empty else code.arithmetic("fadd", term, total)
