@@ -83,6 +83,19 @@ def test_each_record_starts_the_clock_and_no_estimator_moves_it(dt):
     assert nc.gradient(scaled, [data, data[:30]])[0] < 1e-8
 
 
+def test_identify_refuses_equations_whose_time_it_would_lose():
+    with pytest.raises(ValueError, match="must not read t"):
+        nc.identify(record(), nc.configuration1(nc.MLP(1, 1), varying(DT)))
+
+
+def test_an_interconnection_runs_in_a_loop_and_says_how_to_become_a_diagram():
+    joined = ct.series(static(lambda t, x, u, p: np.tanh(u), DT), varying(DT))
+    run = nc.closed_loop(joined, controller(), R)
+    np.testing.assert_allclose(run.y, oracle(joined, run.u))
+    with pytest.raises(nc.TraceError, match=r"nc\.connect"):
+        nc.as_diagram(joined)
+
+
 @pytest.mark.parametrize("dt", [DT, True, 0, None])
 def test_the_time_in_a_closed_loop(dt):
     system = varying(dt)

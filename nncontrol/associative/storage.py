@@ -1,13 +1,13 @@
 """Rules that store patterns in a Hopfield network, and how many they hold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, check_size, count, generator
+from nncontrol.arrays import Array, check_kind, check_size, count, generator, number
 from nncontrol.associative.hopfield import Hopfield
 from nncontrol.associative.patterns import MOST_BITS, Code, check_patterns
 from nncontrol.blocks.equations import Discrete
@@ -113,6 +113,8 @@ def capacity(
     seed: int = 0,
 ) -> Capacity:
     """Store each number of random patterns, and recall them with the share `flipped` of their bits wrong."""
+    check_kind(loads, Iterable, "loads", "a list of numbers of patterns")
+    rules, flipped = [rules] if isinstance(rules, str) else rules, number(flipped, "flipped", 0, 1)
     check_patterns(max((count(load, "a load") for load in loads), default=0), count(units, "units"))
     random, wrong = generator(seed), np.arange(units) < round(flipped * units)
 

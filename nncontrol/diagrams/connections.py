@@ -23,6 +23,7 @@ class Sum(Diagram):
     def __init__(
         self, terms: str | Sequence[str] = "++", output: str | None = None, width: int = 1
     ):
+        check_kind(terms, Iterable, "terms", "signs such as '+-', or a list of names")
         count(width, "width", most=WIDEST_SUM)
         signs = [-1 if term.startswith("-") else 1 for term in terms]
         names = [term.lstrip("+-") for term in terms]

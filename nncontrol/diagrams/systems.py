@@ -110,6 +110,11 @@ def linear(name: str, matrices: Matrices, **options: Any) -> Diagram:
 def _nonlinear(name: str, system: Any, options: dict[str, Any]) -> Diagram:
     """An `nlsys`. The finite floats among its `params` become frozen parameters, which can change
     without compiling anything, unless its functions need them as plain numbers (for `if` or `math`)."""
+    if hasattr(system, "syslist"):
+        raise TraceError(
+            "python-control's interconnections of nonlinear systems cannot be compiled; join the "
+            "same systems with nc.series, nc.feedback or nc.connect"
+        )
     if system.ninputs is None or (system.updfcn is not None and system.nstates is None):
         raise ValueError(f"say how many inputs and states {name!r} has, in control.nlsys(...)")
     floats = {

@@ -145,7 +145,12 @@ class Hardware(NamedTuple):
 
 def rows_of(signal: Signal, time: Array, channels: int, what: str) -> Array:
     check_kind(signal, object, what, "a signal such as 0.5 or nc.Jump(0, 1)")
-    values = finite(signal(time) if callable(signal) else signal, what)
+    try:
+        given = signal(time) if callable(signal) else signal
+    except (TypeError, ValueError) as error:
+        error.add_note(f"{what} is called once, on the array of all times; use np.where and np.sin")
+        raise
+    values = finite(given, what)
     if values.ndim == 1 and len(values) == channels != len(time):
         values = values[:, None]
     try:

@@ -52,6 +52,11 @@ class GreyBox(ModelStructure):
             raise TypeError(
                 "a grey box needs a diagram with trainable parameters; see nc.Continuous"
             )
+        if self.diagram.clocks:
+            raise ValueError(
+                "identify cuts records into stretches, so the equations must not read t; make "
+                "the time an input, or fit them with nc.train"
+            )
 
     def ports(self, record: Record) -> Diagram:
         own = self.diagram

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array
+from nncontrol.arrays import Array, count
 from nncontrol.training.objective import Objective
 from nncontrol.training.optimizers.optimizer import Optimizer, Report
 
@@ -16,6 +16,9 @@ class LBFGS(Optimizer):
 
     memory: int = 30
     searches = True
+
+    def __post_init__(self) -> None:
+        count(self.memory, "memory")
 
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
         from scipy.optimize import Bounds, minimize

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nncontrol.arrays import check_size
+from nncontrol.arrays import check_size, number
 from nncontrol.training.objective import Objective
 from nncontrol.training.optimizers.optimizer import Optimizer, Report
 
@@ -27,6 +27,10 @@ class LevenbergMarquardt(Optimizer):
     damping: float = 1e-2
     tolerance: float = 1e-9
     needs_jacobians = searches = True
+
+    def __post_init__(self) -> None:
+        number(self.damping, "damping", 0)
+        number(self.tolerance, "tolerance", 0)
 
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
         cure = "use nc.LBFGS() or nc.Adam()"
