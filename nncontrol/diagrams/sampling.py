@@ -15,6 +15,7 @@ from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.wiring import Wiring
 from nncontrol.graph.dual import jacobians
 from nncontrol.graph.graph import Graph
+from nncontrol.graph.operations import OPERATIONS
 from nncontrol.graph.symbols import downstream, lift, ordered, symbol, zeros
 
 SUBSTEPS = (1, 2, 4, 8, 16, 32, 64)
@@ -95,7 +96,7 @@ def _state_matrix(structure: Structure) -> Graph | None:
     (matrix,) = jacobians(rate, [x])
     moving = [x, u, *(weights[index] for index in structure.trained)]
     # A sign or a step has no slope, and is still not linear.
-    steps = {"less", "less_equal", "equal", "floor", "select", "surrogate"}
+    steps = {op for op, operation in OPERATIONS.items() if operation.jumps}
     if any(node.op in steps for node in downstream([x], ordered([rate]))):
         return None
     return None if matrix in downstream(moving, ordered([matrix])) else Graph.of(weights, [matrix])

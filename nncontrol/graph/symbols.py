@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,6 +21,7 @@ from nncontrol.graph.operations import OPERATIONS
 
 Shape = tuple[int, ...]
 LARGEST_ARRAY = 30_000_000
+AS_INDEX = "a signal is used as an index, a mask or a size; use np.where or np.interp"
 NUMPY_CALLS: dict[Callable[..., Any], Callable[..., Any]] = {}
 _known: weakref.WeakValueDictionary[tuple[Any, ...], Symbol] = weakref.WeakValueDictionary()
 
@@ -28,15 +30,57 @@ class TraceError(TypeError):
     """An equation does something with a signal that cannot be compiled."""
 
 
-class Symbol(NDArrayOperatorsMixin):
+class Traced(NDArrayOperatorsMixin):
     """An array whose values are known only when the compiled code runs."""
 
+    shape: Shape
+
+    def read(self) -> Symbol:
+        """Its present value."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a single number has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))  # type: ignore[index]
+
+    def __bool__(self) -> NoReturn:
+        raise TraceError(
+            "`if`, `and`, `or`, `min` or `max` is applied to a signal; "
+            "use np.where, np.minimum, np.maximum or np.clip, and join a list for them by np.stack"
+        )
+
+    def __float__(self) -> NoReturn:
+        raise TraceError(
+            "a signal is turned into a plain number, by `math`, by float() or by storing it in "
+            "np.zeros(...); use NumPy's functions (np.sin), and return a list or fill "
+            "np.zeros_like(x, shape=...)"
+        )
+
+    __int__ = __float__
+
+    def __index__(self) -> NoReturn:
+        raise TraceError(AS_INDEX)
+
+
+class Symbol(Traced):
+    """One value in a graph. It never changes, and its truth values are the numbers 0 and 1."""
+
     __hash__ = object.__hash__
+    # Where an input's values lie, for trying equations out.
+    centre: Any = 0
+    spread: Any = 1
 
     def __init__(self, op: str, operands: tuple[Symbol, ...], shape: Shape, data: Any = None):
         self.op, self.operands, self.shape, self.data = op, operands, shape, data
         self.size = _checked_size(shape)
         self.ndim = len(shape)
+
+    def read(self) -> Symbol:
+        return self
 
     @property
     def positions(self) -> Indices:
@@ -63,54 +107,42 @@ class Symbol(NDArrayOperatorsMixin):
         return elements.reshape(self.shape)
 
     def __getitem__(self, key: Any) -> Symbol:
-        if isinstance(key, Symbol):
-            raise TraceError("a signal is used as an index; use np.where or np.interp")
+        if isinstance(key, Traced):
+            raise TraceError(AS_INDEX)
         return take(self, np.asarray(self.positions[key]))
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise TraceError("a signal is changed in place; assign into its .copy()")
 
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    def __iter__(self) -> Iterator[Symbol]:
-        return (self[row] for row in range(len(self)))
-
-    def __bool__(self) -> NoReturn:
-        raise TraceError(
-            "`if`, `and`, `or`, `min` or `max` is applied to a signal; "
-            "use np.where, np.minimum, np.maximum or np.clip, and join a list for them by np.stack"
-        )
-
-    def __float__(self) -> NoReturn:
-        raise TraceError(
-            "a signal is turned into a plain number, by `math`, by float() or by storing it in "
-            "np.zeros(...); use NumPy's functions (np.sin) and return a list"
-        )
-
-    __int__ = __index__ = __float__
-
     def __array_ufunc__(self, ufunc: Any, method: Any, *operands: Any, **options: Any) -> Any:
         # `x += 1` arrives with out=x. Symbols never change, so the name is rebound instead.
         options.pop("out", None)
-        if method != "__call__":
-            raise TraceError(f"np.{ufunc.__name__}.{method} cannot be compiled; use a loop")
-        return self.__array_function__(ufunc, (), operands, options)
+        return numpy_call(ufunc, method)(*map(lift, operands), **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function not in NUMPY_CALLS:
-            raise TraceError(f"{function.__name__} cannot be compiled; write it in simpler calls")
-        return NUMPY_CALLS[function](*args, **options)
+        return numpy_call(function)(*args, **options)
 
     def __getattr__(self, name: str) -> Any:
         # Gives x.sum() and x.clip(...), and the x.tanh() that NumPy calls on arrays of symbols.
         function = vars(np).get(name)
         if not callable(function) or function not in NUMPY_CALLS:
             raise AttributeError(f"a signal has no attribute {name!r}")
-        return lambda *args, **options: NUMPY_CALLS[function](self, *args, **options)
+        return partial(function, self)
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.shape}>"
+
+
+def numpy_call(function: Any, method: str = "__call__") -> Callable[..., Any]:
+    """What computes one of NumPy's functions on symbols."""
+    if method != "__call__":
+        raise TraceError(
+            f"np.{function.__name__}.{method} cannot be compiled; "
+            "use np.sum, np.max, np.cumsum, np.outer or a loop"
+        )
+    if function not in NUMPY_CALLS:
+        raise TraceError(f"{function.__name__} cannot be compiled; write it in simpler calls")
+    return NUMPY_CALLS[function]
 
 
 def _checked_size(shape: Shape) -> int:
@@ -144,11 +176,11 @@ def zeros(*shape: int) -> Symbol:
 
 def lift(value: Any) -> Symbol:
     """A symbol from a symbol, a number, or nested lists and arrays of either."""
-    if isinstance(value, Symbol):
-        return value
+    if isinstance(value, Traced):
+        return value.read()
     if isinstance(value, np.ndarray) and value.dtype == object:
         return lift(value.tolist())
-    if isinstance(value, list | tuple) and len(value):
+    if isinstance(value, list | tuple) and not all(isinstance(x, float) for x in value):
         rows = [lift(row) for row in value]
         if len({row.shape for row in rows}) > 1:
             rows = [row.reshape(()) if row.size == 1 else row for row in rows]
@@ -209,6 +241,38 @@ def split(joined: Symbol, array: Indices) -> list[Indices]:
     """Cut an array shaped like the concatenation `joined` where its parts meet."""
     ends = np.cumsum([part.shape[joined.data] for part in joined.operands])
     return np.split(array, ends[:-1], joined.data)
+
+
+_ZERO = zeros(1)
+
+
+class Pool:
+    """Numbers the elements of several symbols, so that NumPy can move them about as integers.
+
+    An element's number is its symbol's place in the pool times LARGEST_ARRAY, plus its position.
+    The number 0 stands for the value zero.
+    """
+
+    def __init__(self) -> None:
+        self._symbols = [_ZERO]
+
+    def add(self, value: Any) -> Indices:
+        """The numbers of a new member's elements, in its shape."""
+        self._symbols.append(x := lift(value))
+        return np.asarray(x.positions + (len(self._symbols) - 1) * LARGEST_ARRAY)
+
+    def gather(self, numbers: Indices) -> Symbol:
+        """The elements that have these numbers, in their shape."""
+        owners, positions = np.divmod(np.asarray(numbers).ravel(), LARGEST_ARRAY)
+        if owners.size and (owners == owners[0]).all():
+            return take(self._symbols[owners[0]], positions.reshape(numbers.shape))
+        _, firsts = np.unique(owners, return_index=True)
+        parts, places, used = [zeros(0)], np.empty_like(owners), 0
+        for owner in owners[np.sort(firsts)]:
+            wanted, order = np.unique(positions[owners == owner], return_inverse=True)
+            parts.append(take(self._symbols[owner], wanted))
+            places[owners == owner], used = used + order, used + len(wanted)
+        return take(concatenate(parts), places.reshape(numbers.shape))
 
 
 def elementwise(op: str, *values: Any) -> Symbol:
