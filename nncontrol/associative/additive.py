@@ -1,6 +1,7 @@
 """Networks of graded units: Grossberg's additive model, and two of its relatives with an energy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nncontrol.associative.patterns import quadratic_energy, square
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.diagrams.simulation import DivergenceError
+from nncontrol.diagrams.user_functions import traced_call
 
 
 def _connections(weights: ArrayLike, bias: ArrayLike) -> tuple[int, dict[str, Parameter]]:
@@ -44,7 +46,8 @@ class Additive(Diagram):
             )
 
         def equations(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
-            drive = p.W @ function(x) + p.b if activation_form else function(p.W @ x + p.b)
+            squash = partial(traced_call, function)
+            drive = p.W @ squash(x) + p.b if activation_form else squash(p.W @ x + p.b)
             rate = u - p.decay * x + drive
             return rate if step is None else x + step * rate, x
 

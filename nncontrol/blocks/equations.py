@@ -18,7 +18,9 @@ from nncontrol.blocks.delays import MOST_STATES
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Parameter
 from nncontrol.diagrams.tracing import Values
-from nncontrol.graph.symbols import TraceError, lift
+from nncontrol.diagrams.user_functions import traced_call
+from nncontrol.graph.signals import like_arguments
+from nncontrol.graph.symbols import concatenate, lift
 from nncontrol.records.channels import Channels
 
 Function = Callable[..., Any]
@@ -73,8 +75,7 @@ class Discrete(Diagram):
         def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
             calls = {key: partial(_call, block, key, p) for key, block in blocks.items()}
             given = Values(p | calls)
-            following, y = (_traced(f, x, u, given) for f in (update, output or (lambda x, u: x)))
-            return following, y
+            return _apply(update, (x, u), given), _apply(output, (x, u), given) if output else x
 
         check_size(count(states, "states", 0), "states", MOST_STATES, "use fewer")
         options: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "dt": dt, "x0": x0}
@@ -99,26 +100,16 @@ class Static(Discrete):
         super().__init__(lambda x, u: x, output, states=0, inputs=inputs, **options)
 
 
-def _traced(function: Function, x: Any, u: Any, p: Any) -> Any:
-    """Equal expressions are one symbol, so a second call shows up randomness or hidden memory."""
-    first, second = (lift(_apply(function, (x, u), p)) for _ in range(2))
-    if first is not second:
-        raise TraceError(
-            "they give different results each time; make noise an input, and memory a state"
-        )
-    return first
-
-
 def _apply(function: Function, signals: tuple[Any, ...], p: Any) -> Any:
     if isinstance(function, np.ufunc):
-        return function(*signals)
+        return traced_call(function, *signals)
     listed = inspect.signature(function).parameters.values()
     required = [x for x in listed if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD]
-    return function(*signals, p) if len(required) > len(signals) else function(*signals)
+    return traced_call(function, *signals, *[p] * (len(required) > len(signals)))
 
 
 def _call(block: Diagram, key: str, p: Any, *signals: Any) -> Any:
-    u = np.concatenate([lift(signal).ravel() for signal in signals])
+    u = like_arguments(concatenate(lift(signal).ravel() for signal in signals), signals)
     if u.size != block.ninputs:
         raise ValueError(f"{key!r} takes {block.ninputs} inputs but is given {u.size}")
     y = run_inside(block, f"{key}.", p, block.x0, u)[1]

@@ -15,7 +15,7 @@ from nncontrol.diagrams.parameters import Parameter, Weight, Weights
 from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.tracing import Equations, trace
 from nncontrol.diagrams.wiring import Wiring
-from nncontrol.graph.symbols import Symbol
+from nncontrol.graph.signals import replay
 from nncontrol.records.channels import Channels, Names, labels, named
 from nncontrol.records.record import Record
 
@@ -71,9 +71,8 @@ class Diagram:
         x0: ArrayLike = 0.0,
     ) -> None:
         weights = Weights.of(parameters)
-        shapes = {key: np.shape(value) for key, value in weights.items()}
         ninputs = named(inputs, "inputs")[0]
-        graph = trace(name, step, count(states, "states", 0), ninputs, shapes)
+        graph = trace(name, step, count(states, "states", 0), ninputs, x0, weights)
         self._assemble(name, Wiring.of_block(name, graph), weights, dt, x0, inputs, outputs)
 
     def _assemble(
@@ -218,13 +217,13 @@ class Diagram:
             blocks[part.name] = Diagram.from_wiring(part.name, wiring, weights, dt, self.x0[states])
         return blocks
 
-    def step(self, x: Any, u: Any, p: Mapping[str, Any] | None = None) -> list[Symbol]:
-        """The next state and the output on symbols, for use inside another block's equations.
+    def step(self, x: Any, u: Any, p: Mapping[str, Any] | None = None) -> list[Any]:
+        """The next state and the output, for use inside another block's equations.
 
         `p` gives each of `weights` by name, and may hold signals. Without it they are constants.
         """
         values = self.weights if p is None else p
-        return self.structure.graph(x, u, *(values[name] for name in self.weights))
+        return replay(self.structure.graph, x, u, *(values[name] for name in self.weights))
 
     def __call__(self, u: ArrayLike) -> Array:
         """The outputs for inputs of shape (inputs, samples), or (samples,) if there is one."""

@@ -1,14 +1,22 @@
 """Turns a block's equations, a plain function of NumPy calls, into a graph."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from nncontrol.arrays import Array, vector
+from nncontrol.diagrams.user_functions import traced_results
 from nncontrol.graph.graph import Graph
-from nncontrol.graph.symbols import Shape, TraceError, lift, symbol
+from nncontrol.graph.symbols import AS_INDEX, TraceError, symbol
 
 Equations = Callable[[Any, Any, Any], tuple[Any, Any]]
+JOIN_BY_STACK = (
+    "an array of signals reaches a function that takes plain numbers only; keep to the calls that "
+    "trace, and in a method write np.stack([a, b]) for np.array([a, b]), row by row for a matrix"
+)
 
 
 class Values(dict[str, Any]):
@@ -24,22 +32,37 @@ class Values(dict[str, Any]):
 
 
 def trace(
-    name: str, step: Equations, states: int, inputs: int, shapes: Mapping[str, Shape]
+    name: str, step: Equations, states: int, inputs: int, x0: ArrayLike, values: Mapping[str, Array]
 ) -> Graph:
     """The graph of `step(x, u, p) -> (next x, y)`, with inputs x, u and each parameter."""
     x, u = symbol(states), symbol(inputs)
-    weights = {key: symbol(*shape) for key, shape in shapes.items()}
+    x.centre = vector(x0, states, "x0")
+    weights = {key: symbol(*value.shape) for key, value in values.items()}
+    for key, value in values.items():
+        # A parameter is tried at its value, unless that is a zero, which would hide its terms.
+        weights[key].centre, weights[key].spread = value, value == 0
     try:
-        following, y = (lift(result).ravel() for result in step(x, u, Values(weights)))
+        following, y = (part.ravel() for part in traced_results(step, (x, u, Values(weights))))
         graph = Graph.of([x, u, *weights.values()], [following, y])
     except (TypeError, ValueError, IndexError, AttributeError) as error:
-        cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
-        if "only integers, slices" in str(error):
-            cause = TraceError("a signal is used as an index; use np.where or np.interp")
+        cause = _explained(error)
         sizes = "" if isinstance(cause, TraceError) else f" ({states} states, {inputs} inputs)"
         raise TraceError(f"the equations of {name!r}{sizes} cannot be compiled: {cause}") from error
     if following.size != states:
         raise ValueError(f"{name!r} has {states} states but its update gives {following.size}")
     if any(node.op == "constant" and np.isnan(node.data).any() for node in graph.nodes):
-        raise ValueError(f"the equations of {name!r} hold a NaN; check their constants")
+        raise TraceError(f"the equations of {name!r} hold a NaN; check their constants")
     return graph
+
+
+def _explained(error: Exception) -> BaseException:
+    """NumPy's own complaints about signals, as what to do about them."""
+    if isinstance(error.__cause__, TraceError):
+        return error.__cause__
+    if re.search("only integers, slices|arrays used as indices", str(error)):
+        return TraceError(AS_INDEX)
+    if re.search(
+        r"dtype\('O'\)|[Oo]bject arrays|no callable|not supported for the input", str(error)
+    ):
+        return error if isinstance(error, TraceError) else TraceError(f"{JOIN_BY_STACK} ({error})")
+    return error

@@ -60,10 +60,13 @@ class Graph:
         """A new symbol for each input."""
         return [symbol(*shape) for shape in self.input_shapes]
 
+    def check_shapes(self, shapes: list[Shape]) -> None:
+        if shapes != self.input_shapes:
+            raise ValueError(f"the graph takes shapes {self.input_shapes}, not {shapes}")
+
     def __call__(self, *arguments: Any) -> list[Symbol]:
         values = [lift(argument) for argument in arguments]
-        if (shapes := [value.shape for value in values]) != self.input_shapes:
-            raise ValueError(f"the graph takes shapes {self.input_shapes}, not {shapes}")
+        self.check_shapes([value.shape for value in values])
         for node in self.nodes[len(values) :]:
             values.append(rebuild(node.op, [values[i] for i in node.operands], node.data))
         return [values[index] for index in self.outputs]
