@@ -86,16 +86,17 @@ def test_rounded_and_jittered_stamps(offset, path):
         (lambda rows: rows[:10] + rows[9:], "repeats in row 11"),
         (lambda rows: [*rows[:10], "1,2,3", *rows[10:]], "goes backward in row 11"),
         (lambda rows: [*rows[:10], "18,,3", *rows[11:]], "heater is missing in row 11"),
-        (lambda rows: [*rows[:10], "18,2,oops", *rows[11:]], "'oops' in row 11"),
+        (lambda rows: [*rows[:10], "18,oops,2", *rows[11:]], "'oops' in row 11"),
         (
             lambda rows: [rows[0], *(row.replace(".", ",") for row in rows[1:])],
             "more fields than the header",
         ),
         (lambda rows: ["time,heatr,temp", *rows[1:]], r"no column 'heater'.*'heatr'"),
         (lambda rows: ["time;heater;temp", "0;1,234;5", "2;1,250;6"], "may or may not be decimal"),
+        (lambda rows: ["time;heater;temp;x", "0;1.234;5;0,5", "2;1.250;6;1"], "may or may not be"),
         (lambda rows: [rows[0], "01/01/2026,1,2", "02/01/2026,1,2"], "day or the month first"),
         (
-            lambda rows: [*rows[:10], "", "# note", "18,2\0005,3"],
+            lambda rows: [*rows[:10], "", "# note", "18,2\0005,3", *rows[11:]],
             "heater .* in row 13, not a number",
         ),
         (lambda rows: [*rows[:10], '18,"2,3', *rows[11:]], "stray quote"),
@@ -109,12 +110,15 @@ def test_what_is_wrong_is_named_with_its_row(change, message, path):
         read(path)
 
 
+@pytest.mark.filterwarnings("ignore:a has text in place", "ignore:row 5 is empty")
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("a;b\n0,5;1\n1.234;2\n", [0.5, 1234]),
         ("a;b\n0,5;1\n1.234,5;2\n", [0.5, 1234.5]),
         ("a;b\n" + "1.234;1\n" * 700 + "0,5;2\n", [1234] * 700 + [0.5]),
+        ("a;b\n1,234;0,5\n1,250;2\n", [1.234, 1.25]),
+        ("a;b\n1.25;0,5\n1.250;2\n", [1.25, 1.25]),
         ('a,b\n"0,5",1\n"1,25",2\n', [0.5, 1.25]),
         ('a,b\n0.5,1\n"1,250",2\n', [0.5, 1250]),
         ("a,b\n1,1\nnan,nan\nn/a ,\n,\n2,2,,,,,,\n", [1, np.nan, np.nan, 2]),
@@ -149,6 +153,7 @@ def test_resampling_leaves_a_hole_missing():
     np.testing.assert_array_equal(record.y[0], np.where((TIME >= 24) & (TIME < 34), np.nan, TEMP))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @settings(max_examples=300)
 @given(
     st.binary(max_size=6),

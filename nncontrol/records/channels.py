@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 
 Names = tuple[str, ...]
 Channels = int | str | Sequence[str] | Mapping[str, int]
+# By this share two sample times may differ, as two loggers' clocks do.
+PERIOD_TOLERANCE = 2e-3
 
 
 def named(channels: Channels | None, what: str, size: int | None = None) -> tuple[int, Names]:
@@ -57,7 +59,7 @@ def match(wanted: Names, size: int, offered: Names, available: int, kind: str) -
 
 def check_periods(first: float | None, second: float | None, names: tuple[str, str]) -> None:
     """Refuse two sample times that differ by more than a logger's clock may. None and 0 fit any."""
-    if first and second and not math.isclose(first, second, rel_tol=2e-3):
+    if first and second and not math.isclose(first, second, rel_tol=PERIOD_TOLERANCE):
         raise ValueError(
             f"{names[0]} has sample time {first:g} but {names[1]} has {second:g}; "
             "give both the same dt, resampling if need be"

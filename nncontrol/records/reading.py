@@ -1,21 +1,26 @@
 """Records from files and DataFrames."""
 
+import math
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array, positive
+from nncontrol.arrays import positive
 from nncontrol.records import clock
-from nncontrol.records.cells import as_numbers, decimal_mark
-from nncontrol.records.channels import check_periods
-from nncontrol.records.formats import file_columns, frame_columns
+from nncontrol.records.cells import decimal_mark
+from nncontrol.records.channels import PERIOD_TOLERANCE
+from nncontrol.records.formats import file_table, frame_table
 from nncontrol.records.record import Record
-from nncontrol.records.sheet import Column, Columns, matches
+from nncontrol.records.signals import complete_values, output_values
+from nncontrol.records.table import Column, Key, Table, Wanted
+from nncontrol.records.time_units import seconds_in
+from nncontrol.records.times import seconds, stated_interval
 
-Selection = Column | Sequence[Column] | Mapping[str, Column] | None
+Selection = Key | Sequence[Key] | Mapping[str, Key] | None
 
 
 def read(
@@ -23,101 +28,117 @@ def read(
     inputs: Selection = None,
     outputs: Selection = None,
     *,
-    time: Column | None = None,
+    time: Key | None = None,
     dt: float | None = None,
+    time_unit: str | float | None = None,
     resample: bool = False,
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> Record:
     """Read delimited text, an Excel workbook, a MAT file, a NumPy file or a DataFrame.
 
+    A warning tells of each thing that is left out, such as a footer or text among the outputs.
+
     Args:
         source: A path or a DataFrame.
         inputs: Columns by name, in any letter case, or by position from 0. A dictionary such as
             {"pump": "uVal"} reads them under other names.
-        outputs: The same. An empty cell is a missing measurement.
-        time: The column of seconds, clock times or dates.
-        dt: The sample time, if there is no such column, or the one to resample to.
+        outputs: The same. A cell that is empty or holds text is a missing measurement.
+        time: The column of numbers, clock times or dates. It gives the sample time in seconds.
+        dt: The sample time, if there is no such column. Beside `time` it is in seconds, and is
+            checked against the column, or resampled to.
+        time_unit: The unit of that column, such as "ms" or a number of seconds, if the file
+            leaves it in doubt or has it wrong.
         resample: Put uneven samples on an even grid. Outputs within a hole are left missing.
         decimal: "." or ",", for a file whose numbers leave that in doubt.
         sheet: The workbook's sheet, if several have these columns.
     """
-    if time is None and (dt is None or resample):
-        raise ValueError("give the column of times as time=, or else the sample time as dt=")
+    if time is None and (resample or time_unit is not None):
+        raise ValueError("resample=True and time_unit= need the column of times; give it as time=")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-    sides = _selected(inputs), _selected(outputs)
-    wanted = [column for side in (*sides, _selected(time)) for _, column in side]
-    if not (channels := len(wanted) - (time is not None)):
+    dt, unit = None if dt is None else positive(dt, "dt"), _unit(time_unit)
+    sides = _selected(inputs), _selected(outputs), _selected(time)
+    wanted = Wanted(*([key for _, key in side] for side in sides))
+    if not (wanted.inputs or wanted.outputs):
         raise ValueError("name the columns to read, as in inputs=['pump'], outputs=['level']")
-    table, names = _columns(source, wanted, sheet, decimal), list(map(str, wanted))
-    cells = [table.cells[_place(column, table)] for column in wanted]
-    if len({len(column) for column in cells}) > 1 or len(cells[0]) < 2:
-        lengths = {name: len(column) for name, column in zip(names, cells, strict=True)}
-        raise ValueError(f"the columns need the same number of rows, and at least two: {lengths}")
-    rows, decimal = table.rows, decimal or table.decimal or decimal_mark(cells, names, table.rows)
-    values = np.array([as_numbers(cells[i], names[i], rows, decimal) for i in range(channels)])
-    u, y = np.split(values, [len(sides[0])])
-    _check_gaps(u, y, names, rows)
+
+    table = _table(source, wanted, sheet, decimal)
+    columns = _columns(table, wanted.keys)
+    rows, notes = table.rows, list(table.omissions)
+    decimal = decimal or table.decimal or decimal_mark(list(columns.values()), rows)
+    samples = len(columns[wanted.keys[0]].cells)
+    u, y = (np.empty((len(side), samples)) for side in (wanted.inputs, wanted.outputs))
+    for channel, key in enumerate(wanted.inputs):
+        u[channel] = complete_values(columns[key], rows, decimal)
+    for channel, key in enumerate(wanted.outputs):
+        y[channel], note = output_values(columns[key], rows, decimal)
+        notes += note
+
     if time is not None:
-        times = clock.seconds(cells[-1], names[-1], rows, decimal)
-        clock.check_rising(times, names[-1], rows)
+        column = columns[time]
+        times = seconds(column, table, decimal, unit, None if resample else dt)
+        clock.check_rising(times, column.name, rows)
         if resample:
-            dt = positive(dt or float(f"{np.median(np.diff(times)):.6g}"), "dt")
+            dt = dt or float(f"{np.median(np.diff(times)):.6g}")
             u, y = clock.resampled(times, u, y, dt)
         else:
-            stated, dt = dt, clock.interval(times, names[-1], rows)
-            check_periods(dt, stated, (f"the column {time}", "dt="))
-    return Record(u, y, positive(dt, "dt"), inputs=_labels(sides[0]), outputs=_labels(sides[1]))
+            dt = _agreed(clock.interval(times, column.name, rows), dt, column.name)
+    if (dt := dt or stated_interval(table)) is None:
+        raise ValueError("give the column of times as time=, or else the sample time as dt=")
+    for text in notes:
+        warnings.warn(text, stacklevel=2)
+    return Record(u, y, dt, inputs=_labels(sides[0]), outputs=_labels(sides[1]))
 
 
-def _selected(selection: Selection) -> list[tuple[str, Column]]:
+def _unit(time_unit: str | float | None) -> float | None:
+    if not isinstance(time_unit, str):
+        return None if time_unit is None else positive(time_unit, "time_unit")
+    if (unit := seconds_in(time_unit)) is None:
+        raise ValueError(
+            f"time_unit must be ns, us, ms, s, min, h, d or a number of seconds, not {time_unit!r}"
+        )
+    return unit
+
+
+def _selected(selection: Selection) -> list[tuple[str, Key]]:
     """Each channel's name, which is empty for a bare position, and its column."""
     if isinstance(selection, Mapping):
         return list(selection.items())
     if selection is None:
         return []
-    columns = [selection] if isinstance(selection, str | int) else selection
-    return [(column if isinstance(column, str) else "", column) for column in columns]
+    keys = [selection] if isinstance(selection, str | int) else selection
+    return [(key if isinstance(key, str) else "", key) for key in keys]
 
 
-def _labels(side: list[tuple[str, Column]]) -> list[str] | int:
+def _labels(side: list[tuple[str, Key]]) -> list[str] | int:
     names = [name for name, _ in side]
     return names if all(names) else len(names)
 
 
-def _columns(source: Any, wanted: list[Column], sheet: str | None, decimal: str | None) -> Columns:
+def _table(source: Any, wanted: Wanted, sheet: str | None, decimal: str | None) -> Table:
     if hasattr(source, "columns"):
-        return frame_columns(source)
+        return frame_table(source, wanted)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f"read takes a path or a DataFrame, not {type(source).__name__}; see nc.Record"
         )
-    return file_columns(Path(source), wanted, sheet, decimal)
+    return file_table(Path(source), wanted, sheet, decimal)
 
 
-def _check_gaps(u: Array, y: Array, names: list[str], rows: Array) -> None:
-    """Only an output may be missing, and nothing may be infinite."""
-    if (bad := np.vstack([~np.isfinite(u), np.isinf(y)])).any():
-        row, channel = np.argwhere(bad.T)[0]
-        fault = "missing" if channel < len(u) and np.isnan(u[channel, row]) else "infinite"
-        raise ValueError(f"{names[channel]} is {fault} in row {rows[row]}; fill in a number there")
+def _columns(table: Table, keys: list[Key]) -> dict[Key, Column]:
+    """Each with a name for messages, and all of one length."""
+    columns = {key: table.column(key) for key in keys}
+    lengths = {key: len(column.cells) for key, column in columns.items()}
+    if not 2 <= min(lengths.values()) == max(lengths.values()):
+        raise ValueError(f"the columns need the same number of rows, and at least two: {lengths}")
+    return {key: x._replace(name=x.name or f"column {key}") for key, x in columns.items()}
 
 
-def _place(column: Column, table: Columns) -> int:
-    if not isinstance(column, str):
-        if not 0 <= column < len(table.cells):
-            raise ValueError(
-                f"there is no column {column}; they run from 0 to {len(table.cells) - 1}"
-            )
-        return column
-    if len(found := matches(column, table.names)) > 1:
+def _agreed(found: float, given: float | None, name: str) -> float:
+    if given and not math.isclose(found, given, rel_tol=PERIOD_TOLERANCE):
         raise ValueError(
-            f"the columns {found} are all named {column!r}; give one's position instead"
+            f"{name} has sample time {found:g} s but dt= has {given:g}; give only one of time= "
+            "and dt=, or pass resample=True"
         )
-    if not found:
-        offer = "the file has no header, so give positions from 0"
-        if titles := [name for name in table.names if name]:
-            offer = f"the columns are {titles}"
-        raise ValueError(f"there is no column {column!r}; {offer}")
-    return found[0]
+    return found
