@@ -13,8 +13,9 @@ EXACT, STATIC = nc.TruncatedBPTT(15, 15), nc.StaticBackprop()
 
 
 def trained(net, record, engine, rate):
-    """20,000 updates on consecutive windows of 15 samples."""
-    return nc.train(net, record, engine, nc.Adam(rate, window=15), iterations=100).model
+    """20,000 updates on consecutive windows of 15 samples, of which the best pass is kept."""
+    adam, best_pass = nc.Adam(rate, window=15), {"validation": record, "patience": 100}
+    return nc.train(net, record, engine, adam, iterations=100, **best_pass).model
 
 
 def on_levels(net, engine, seed):
