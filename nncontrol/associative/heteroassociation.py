@@ -61,5 +61,12 @@ def associate(
         parameters=parameters,
     )
     record = Record(u.T, TARGET * y.T, inputs=inputs, outputs=outputs)
-    fit = train(net, record, ENGINE, GradientDescent(0.02, momentum=0.9), iterations=iterations)
+    fit = train(
+        net,
+        record,
+        ENGINE,
+        GradientDescent(0.02, momentum=0.9),
+        iterations=iterations,
+        standardise=False,
+    )
     return Heteroassociator(fit.model, key_code, answer_code)

@@ -47,7 +47,14 @@ def _trained(rows: Array, random: np.random.Generator) -> Array:
     clean = np.tile(rows, (TRAINING_STEPS, 1)).T
     noisy = np.where(random.random(clean.shape) < TRAINING_FLIPS, -clean, clean)
     record = Record(noisy, clean, inputs=n, outputs=n)
-    fit = train(net, record, FixedPoint(1e-6), GradientDescent(0.01, window=patterns), iterations=1)
+    fit = train(
+        net,
+        record,
+        FixedPoint(1e-6),
+        GradientDescent(0.01, window=patterns),
+        iterations=1,
+        standardise=False,
+    )
     learnt = fit.model.weights["U"]
     return learnt + learnt.T
 

@@ -32,6 +32,7 @@ class TapLine(Diagram):
             return following, line[first * width :]
 
         super().__init__(name, step, inputs=width, states=order * width)
+        self.memories = np.ones(self.nstates, bool)
 
     def for_width(self, width: int) -> "TapLine":
         taps = self.noutputs // self.ninputs

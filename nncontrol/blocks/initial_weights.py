@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import check_size, finite
-from nncontrol.diagrams.parameters import Parameter
+from nncontrol.diagrams.parameters import Parameter, Port
 
 Seed = int | np.random.Generator
 MOST_WEIGHTS = 10_000_000
@@ -22,6 +22,7 @@ def random_weights(
     fan_in: int,
     gain: float = 1,
     mask: ArrayLike = True,
+    port: Port | None = None,
 ) -> Parameter:
     """Weights uniform within gain / sqrt(fan_in). Those outside the mask are zero, and stay so."""
     check_weights(math.prod(map(int, shape)))
@@ -29,4 +30,6 @@ def random_weights(
     if kept.ndim and kept.shape != shape:
         raise ValueError(f"a mask has shape {kept.shape} but its weights have {shape}")
     values = gain * random.uniform(-1, 1, shape) / np.sqrt(max(fan_in, 1))
-    return Parameter(np.where(kept, values, 0), trainable=kept, scale=1, decay=1)
+    return Parameter(
+        np.where(kept, values, 0), trainable=kept, scale=1, decay=1, drawn=True, port=port
+    )

@@ -53,6 +53,7 @@ class Memory(Diagram, ABC):
 
         name, parameters = type(self).__name__.lower(), self.learnt(rates, trainable, **more)
         super().__init__(name, step, inputs=width, states=rows * width, parameters=parameters)
+        self.memories = np.ones(self.nstates, bool)
 
     def learnt(self, mu: Array, trainable: bool) -> dict[str, Parameter]:
         return {"mu": _slow(mu, SMALLEST_MU, 1, trainable)}

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import check_size, count, generator
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import Port
 from nncontrol.records.channels import Channels, named
 
 MOST_LAYERS = 1000
@@ -74,7 +75,9 @@ class MLP(Diagram):
         for layer, (fan_in, units) in enumerate(layers, 1):
             last, key = layer == len(layers), f"W{layer}"
             gain, mask = output_gain if last else 1, masks.get(key, True)
-            parameters[key] = random_weights(random, (units, fan_in), fan_in, gain, mask)
+            reads, gives = fan_in * (layer == 1), last and output_activation == "linear"
+            port = Port(f"b{layer}" if bias else None, reads, gives) if reads or gives else None
+            parameters[key] = random_weights(random, (units, fan_in), fan_in, gain, mask, port)
             if bias:
                 parameters[f"b{layer}"] = random_weights(random, (units,), fan_in, 0 if last else 1)
         if unknown := [key for key in masks if key not in parameters or key.startswith("b")]:

@@ -31,4 +31,5 @@ def _net(block: Block, name: str = "net") -> Diagram:
 
 
 def _known(block: Block) -> Diagram:
-    return as_diagram(block).frozen().named("known")
+    known = as_diagram(block)
+    return known.with_initial_state(known.x0).frozen().named("known")

@@ -202,7 +202,7 @@ def wire(
         input_names or None,
         output_names or None,
         np.concatenate([block.free_states for block in blocks]),
-    ).replace(clocks=tuple(clocks))
+    ).replace(clocks=tuple(clocks), memories=np.concatenate([block.memories for block in blocks]))
 
 
 def _identity(entry: Weight) -> tuple[int, bytes]:

@@ -57,6 +57,8 @@ class Diagram:
     continuous_form: Structure | None = None
     # Whether its weights suit standardised signals, and mean nothing in the user's units.
     black_box = False
+    # The size in which training measures each output's error, once it has been trained.
+    output_spreads: Array | None = None
 
     def __init__(
         self,
@@ -95,6 +97,8 @@ class Diagram:
         self.x0: Array = locked(vector(x0, self.nstates, "x0"))
         self.free_states = locked(vector(free_states, self.nstates, "trainable") != 0)
         self.clocks: tuple[Clock, ...] = ()
+        # The states of tap lines and memories that nobody has given a start.
+        self.memories = np.zeros(self.nstates, bool)
 
     @staticmethod
     def from_wiring(*args: Any, **options: Any) -> Diagram:
@@ -170,7 +174,8 @@ class Diagram:
     def with_initial_state(self, x0: ArrayLike, trainable: ArrayLike = False) -> Self:
         """The same diagram, starting from `x0`. Trainable states join `parameters`."""
         free = vector(trainable, self.nstates, "trainable") != 0
-        return self.replace(x0=locked(self.state_from(x0)), free_states=locked(free))
+        start, unset = locked(self.state_from(x0)), np.zeros_like(self.memories)
+        return self.replace(x0=start, free_states=locked(free), memories=unset)
 
     def frozen(self, *names: str) -> Self:
         """The same diagram with the named parameters or blocks, or all, left out of training.
@@ -210,8 +215,11 @@ class Diagram:
         """The blocks by name, with their present parameters."""
         entries, blocks = self.weights.entries(), {}
         for part, states in zip(self.wiring.parts, self.wiring.states, strict=True):
-            own = (entries[i] for i in part.weights)
-            weights = Weights(entry._replace(name=entry.name.split(".", 1)[-1]) for entry in own)
+            own = [entries[i] for i in part.weights]
+            # A block that was never wired has no prefix, and a dot is then part of a name.
+            if len(self.wiring.parts) > 1 or all(x.name.startswith(f"{part.name}.") for x in own):
+                own = [entry._replace(name=entry.name.split(".", 1)[-1]) for entry in own]
+            weights = Weights(own)
             dt = self.dt if states.stop > states.start else None
             wiring = Wiring.of_block(part.name, part.graph)
             blocks[part.name] = Diagram.from_wiring(part.name, wiring, weights, dt, self.x0[states])

@@ -12,6 +12,20 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import Array, Indices, check_kind, finite, locked, numbers, vector
 
 
+class Port(NamedTuple):
+    """Marks the matrix W of a layer z = W v + b at which a network meets other signals.
+
+    Attributes:
+        bias: The name of b within the same block, if there is one.
+        inputs: How many elements of v, from the first, come from outside the network.
+        output: Whether z is the network's output.
+    """
+
+    bias: str | None
+    inputs: int
+    output: bool = False
+
+
 class Parameter:
     """A number or an array in a block's equations.
 
@@ -25,6 +39,11 @@ class Parameter:
         decay: The precision of a prior belief that value / scale is near zero, relative to that
             on a network's weight. `identify` shrinks what has one, and reports what has none as a
             physical parameter. The built-in networks set it to 1.
+        drawn: Whether `value` was drawn at random for signals of unit size, so that `train` may
+            rescale it for others. This and the next two are for the built-in networks.
+        port: For a layer's matrix, where the layer meets other signals.
+        centre: Once a layer is standardised, the mean of each input of its matrix, and of each
+            output of its bias.
     """
 
     def __init__(
@@ -36,6 +55,9 @@ class Parameter:
         trainable: ArrayLike = True,
         scale: ArrayLike | None = None,
         decay: float = 0.0,
+        drawn: bool = False,
+        port: Port | None = None,
+        centre: ArrayLike | None = None,
     ) -> None:
         self.value = locked(finite(value, "a parameter"))
         if scale is None:
@@ -52,6 +74,12 @@ class Parameter:
         self.decay = float(decay)
         if not 0 <= self.decay < np.inf:
             raise ValueError(f"a parameter's decay must be zero or positive, not {decay!r}")
+        self.drawn, self.port = bool(drawn), port
+        if port and not (self.value.ndim == 2 and port.inputs in range(self.value.shape[1] + 1)):
+            raise ValueError(f"{port} does not fit a parameter of shape {self.value.shape}")
+        self.centre = (
+            None if centre is None else self._like_value(finite(centre, "centre"), "centre")
+        )
 
     def replace(self, **changes: Any) -> Parameter:
         """A parameter like this one, with other values of some of the constructor's arguments."""
@@ -59,7 +87,8 @@ class Parameter:
 
     def at(self, value: Array) -> Parameter:
         """The same parameter, starting from `value` or the nearest bound."""
-        return self.replace(value=np.clip(value, self.lower, self.upper))
+        drawn = self.drawn and np.array_equal(value, self.value)
+        return self.replace(value=np.clip(value, self.lower, self.upper), drawn=drawn)
 
     def frozen_at(self, value: Array) -> Parameter:
         return self.replace(lower=-np.inf, upper=np.inf, trainable=False).at(value)

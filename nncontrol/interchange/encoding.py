@@ -14,7 +14,7 @@ from nncontrol.controllers.shell import Layout
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.estimation import StatePrior
-from nncontrol.diagrams.parameters import Parameter, Weight, Weights
+from nncontrol.diagrams.parameters import Parameter, Port, Weight, Weights
 from nncontrol.diagrams.structure import Structure
 from nncontrol.identification.model import Experience, Model
 from nncontrol.identification.scaling import Scaling
@@ -44,10 +44,10 @@ def _encode_diagram(diagram: Diagram) -> Data:
         "wiring": encode_wiring(diagram.wiring),
         "continuous_form": form and encode_wiring(form.wiring),
         "weights": [
-            vars(parameter) | {"name": name, "value": value}
+            vars(parameter.at(value)) | {"name": name, "value": value}
             for name, parameter, value in diagram.weights.entries()
         ],
-        "clocks": diagram.clocks,
+        **attributes(diagram, "clocks", "memories", "output_spreads"),
         "prior": diagram.prior and diagram.prior._asdict(),
         **attributes(diagram, "name", "dt", "x0", "free_states", "inputs", "outputs", "black_box"),
     }
@@ -64,6 +64,11 @@ def _diagram(data: Data) -> Diagram:
         str(data["name"]), wiring, weights, data["dt"], data["x0"], *names, data["free_states"]
     )
     made.black_box = bool(data["black_box"])
+    made.memories = vector(data["memories"], made.nstates, "memories") != 0
+    if (spreads := data["output_spreads"]) is not None:
+        made.output_spreads = np.array(
+            [positive(x, "a spread") for x in shaped(spreads, made.noutputs)]
+        )
     for state, period in data.get("clocks", ()):
         made.clocks += (Clock(*indices([state], made.nstates), *indices([period], len(weights))),)
     if data["continuous_form"]:
@@ -77,7 +82,9 @@ def _diagram(data: Data) -> Diagram:
 def _weight(data: Data) -> Weight:
     bounds = data["lower"], data["upper"]
     start = np.clip(data["value"], *bounds)
-    options = {name: data[name] for name in ("trainable", "scale", "decay")}
+    options = {name: data[name] for name in ("trainable", "scale", "decay", "drawn", "centre")}
+    if port := data["port"]:
+        options["port"] = Port(port[0] and str(port[0]), count(port[1], "inputs", 0), bool(port[2]))
     parameter = Parameter(start, *bounds, **options)
     return Weight(str(data["name"]), parameter, shaped(data["value"], *start.shape))
 

@@ -32,6 +32,8 @@ def _from_version_1(item: Data) -> None:
         of_networks = _network_weights(item["weights"])
         for weight in item["weights"]:
             weight["decay"] = float(weight["name"] in of_networks)
+            weight |= {"drawn": False, "port": None, "centre": None}
+        item |= {"memories": 0, "output_spreads": None}
     if item["kind"] == "model":
         item["lags"] = np.maximum(item["delays"] - 1, 0)
         # A grey box has a linear baseline, and unlike that it does not scale its signals.

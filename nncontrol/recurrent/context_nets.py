@@ -4,11 +4,10 @@ from nncontrol.arrays import count, generator
 from nncontrol.blocks.delays import Delay
 from nncontrol.blocks.initial_weights import Seed
 from nncontrol.blocks.memories import Context
-from nncontrol.blocks.mlp import MLP
 from nncontrol.diagrams.connections import connect
 from nncontrol.records.channels import bus
 from nncontrol.recurrent.layer import Layer
-from nncontrol.recurrent.network import Network
+from nncontrol.recurrent.network import Network, output_layer
 
 
 class Elman(Network):
@@ -35,14 +34,19 @@ class Elman(Network):
         for size, what in ((inputs, "inputs"), (outputs, "outputs"), (hidden, "hidden")):
             count(size, what, 0)
         random, width = generator(seed), {"h": hidden, "y": outputs}[self.remembered]
-        layer = Layer(inputs + width, hidden, slope, random)
+        layer = Layer(
+            inputs + width, hidden, slope, random, inputs + width * (self.remembered == "y")
+        )
         blocks = [
             layer.named(inputs={"u": inputs, "c": width}, outputs="h"),
-            MLP({"h": hidden}, {"y": outputs}, [], seed=random, name="readout"),
+            output_layer({"h": hidden}, {"y": outputs}, random),
             Delay(1, width).named(inputs=self.remembered, outputs="last"),
             Context(mu, width, trainable=train_mu).named(inputs="last", outputs="c"),
         ]
-        super().__init__(type(self).__name__, connect(blocks, inputs=bus("u", inputs), outputs="y"))
+        wired = connect(blocks, inputs=bus("u", inputs), outputs="y")
+        # Hidden units start from zero in any units, but outputs from their mean.
+        start = wired.with_initial_state(0) if self.remembered == "h" else wired
+        super().__init__(type(self).__name__, start)
 
 
 class Jordan(Elman):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import check_size, count, generator
 from nncontrol.blocks.initial_weights import Seed, random_weights
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import Port
 from nncontrol.recurrent.network import Network, read_out
 
 MOST_ORDERED_UNITS = 200
@@ -37,7 +38,7 @@ class FullyRecurrent(Network):
             check_size(units, "ordered units", MOST_ORDERED_UNITS, "use ordered=False")
         parameters = {
             "W": random_weights(random, (units, units), fan_in, mask=mask),
-            "A": random_weights(random, (units, inputs), fan_in),
+            "A": random_weights(random, (units, inputs), fan_in, port=Port("b", inputs)),
             "b": random_weights(random, (units,), fan_in),
         }
 

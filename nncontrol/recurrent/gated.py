@@ -8,6 +8,7 @@ from nncontrol.arrays import count, generator
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.blocks.mlp import logistic
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.parameters import Port
 from nncontrol.recurrent.network import Network, read_out
 
 
@@ -23,7 +24,11 @@ class GRU(Network):
         random, rows = generator(seed), self.gates * count(units, "units")
         check_weights(rows * (count(inputs, "inputs", 0) + units))
         shapes = {"A": (rows, inputs), "W": (rows, units)} | dict.fromkeys(self.biases, (rows,))
-        parameters = {key: random_weights(random, shape, units) for key, shape in shapes.items()}
+        ports = {"A": Port("b", inputs)}
+        parameters = {
+            key: random_weights(random, shape, units, port=ports.get(key))
+            for key, shape in shapes.items()
+        }
         states = self.states_per_unit * units
         cell = Diagram("cell", self.cell, inputs=inputs, states=states, parameters=parameters)
         super().__init__(type(self).__name__, read_out(cell, outputs, random))

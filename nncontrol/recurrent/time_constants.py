@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import count, generator, positive, vector
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.parameters import Parameter
+from nncontrol.diagrams.parameters import Parameter, Port
 from nncontrol.recurrent.network import Network, read_out
 
 
@@ -44,7 +44,7 @@ class TimeConstantNet(Network):
             )
         parameters = {
             "W": random_weights(random, (units, units), units),
-            "A": random_weights(random, (units, inputs), inputs),
+            "A": random_weights(random, (units, inputs), inputs, port=Port("b", inputs)),
             "b": random_weights(random, (units,), units),
             "log_T": Parameter(np.log(start), np.log(floor), trainable=adaptive, scale=1),
         }

@@ -40,8 +40,11 @@ class TLFN(Network):
         random = generator(seed)
         blocks: list[Diagram] = [memory.for_width(inputs).named("memory")]
         for units in np.atleast_1d(hidden):
-            blocks.append(Layer(blocks[-1].noutputs, units, seed=random))
+            width = blocks[-1].noutputs
+            blocks.append(Layer(width, units, seed=random, outside=width * (len(blocks) == 1)))
             if hidden_memory is not None:
-                blocks.append(hidden_memory.for_width(units).named("hidden_memory"))
+                blocks.append(
+                    hidden_memory.for_width(units).with_initial_state(0).named("hidden_memory")
+                )
         wired = read_out(series(*blocks), outputs, random, output_activation=output_activation)
         super().__init__("TLFN", wired)

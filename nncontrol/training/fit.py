@@ -17,6 +17,7 @@ class Fit:
         loss: Its loss on the records with those parameters held fixed, with any weight decay.
         losses: The loss at the start and after each iteration.
         validation_losses: The same on the validation records, if there were any.
+        output_weights: The weight of each output in those losses.
         seconds: The time at which each of those was reached.
         initial_states: The state that each record starts from, as rows.
         method: The engine and the optimizer.
@@ -27,6 +28,7 @@ class Fit:
     loss: float
     losses: Array
     validation_losses: Array | None
+    output_weights: Array
     seconds: Array
     initial_states: Array
     method: str

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import Array
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.engines.engine import Sweep
+from nncontrol.training.coordinates import Coordinates
 from nncontrol.training.normal_equations import NormalEquations
 from nncontrol.training.problem import Problem
 
@@ -17,11 +19,17 @@ from nncontrol.training.problem import Problem
 class Objective:
     """The loss plus weight decay, as a function of a point.
 
-    A point is the diagram's parameters, each divided by its scale, and then, with `fit_states`,
-    the initial state of each record.
+    A point is the diagram's parameters and then, with `fit_states`, the initial state of each
+    record, all in `coordinates`.
     """
 
-    def __init__(self, problem: Problem, decay: ArrayLike = 0.0, fit_states: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        decay: ArrayLike = 0.0,
+        fit_states: bool = False,
+        state_scales: ArrayLike = 1.0,
+    ) -> None:
         self.problem, self.fit_states = problem, fit_states
         diagram = problem.diagram
         weights = diagram.weights
@@ -33,11 +41,18 @@ class Objective:
             full[: self.weight_count] = of_weights
             return full
 
-        self.scale = padded(weights.scale, 1.0)
+        self._state_scales = np.broadcast_to(state_scales, diagram.nstates)
+        own = np.tile(self._state_scales, len(problem.states) * fit_states)
+        self.coordinates = Coordinates.of(
+            diagram, np.append(self._state_scales[diagram.free_states], own)
+        )
+        self.scale = self.coordinates.scale
         self._bounds = padded(weights.lower, -np.inf), padded(weights.upper, np.inf)
         self.lower, self.upper = (bound / self.scale for bound in self._bounds)
         self.decay = padded(decay, 0.0)
-        self.start = np.clip(values / self.scale, self.lower, self.upper)
+        self.start = np.clip(self.coordinates.point(values), self.lower, self.upper)
+        _, origin, centre, bias = (field[: self.weight_count] for field in self.coordinates)
+        self._centring = Coordinates(1.0, origin, centre, bias) if centre.any() else None
         self._latest: tuple[Array, Problem] | None = None
 
     def at(self, point: Array) -> Problem:
@@ -47,7 +62,7 @@ class Objective:
         return self._latest[1]
 
     def _problem_at(self, point: Array) -> Problem:
-        values = np.clip(point * self.scale, *self._bounds)
+        values = np.clip(self.coordinates.values(point), *self._bounds)
         diagram = self.problem.diagram.with_parameters(values[: self.shared])
         states = self.problem.states
         if self.fit_states:
@@ -81,13 +96,13 @@ class Objective:
         slopes = np.concatenate([by_weights, shared, by_states.ravel() if self.fit_states else []])
         if not np.isfinite(loss + slopes.sum()):
             return np.inf, np.zeros_like(point)
-        return loss + self.penalty(point), slopes * self.scale + self.decay * point
+        return loss + self.penalty(point), self.coordinates.by_point(slopes) + self.decay * point
 
     def normal_equations(self, point: Array) -> NormalEquations:
         """The Gauss-Newton model at a point, summed piece by piece without keeping the Jacobian."""
         problem = self.at(point)
-        groups = problem.map(_products, weight=20)
         split, n = self.weight_count, problem.diagram.nstates
+        groups = problem.map(partial(_products, centring=self._centring), weight=20)
         by_weights, slopes = (sum(group[i] for group in groups) for i in (0, 1))
         rows, state_slopes = (np.concatenate([group[i] for group in groups]) for i in (2, 3))
         coupling, own = rows[:, :, :split], rows[:, :, split:]
@@ -102,7 +117,10 @@ class Objective:
         scale = self.scale[: self.shared]
         curvature = by_weights * scale * scale[:, None] + np.diag(self.decay[: self.shared])
         slopes = np.append(slopes, state_slopes) * self.scale + self.decay * point
-        return NormalEquations(slopes, curvature, coupling * scale, own)
+        of_states = self._state_scales[:, None]
+        return NormalEquations(
+            slopes, curvature, of_states * coupling * scale, of_states * own * of_states.T
+        )
 
     def streams(self, point: Array, together: int) -> Iterator[Sequence[Sweep]]:
         """For online training: again and again, the sweeps to take the next samples from."""
@@ -120,12 +138,15 @@ class Objective:
         """The weights at a point, as sweeps take them."""
         weights = self.problem.diagram.weights
         stored = weights.stored.copy()
-        stored[weights.free] = point * self.scale
+        stored[weights.free] = self.coordinates.values(point)
         return stored
 
 
-def _products(problem: Problem) -> tuple[Array, Array, Array, Array]:
-    """J'J and J'e by the weights, and for each record their rows by its initial state."""
+def _products(problem: Problem, centring: Coordinates | None) -> tuple[Array, Array, Array, Array]:
+    """J'J and J'e by the weights, and for each record their rows by its initial state.
+
+    J is centred before it is squared, since a large mean would leave no digits in the square.
+    """
     split, (records, n) = len(problem.diagram.weights.free), problem.states.shape
     total, slopes = np.zeros((split, split)), np.zeros(split)
     rows, state_slopes = np.zeros((records, n, split + n)), np.zeros((records, n))
@@ -135,6 +156,8 @@ def _products(problem: Problem) -> tuple[Array, Array, Array, Array]:
             for target, y, jacobian in problem.jacobians(sweep):
                 error, firmness = (x.ravel() for x in loss.linearised(y, target, emphasis))
                 jacobian = jacobian.reshape(len(error), split + n)
+                if centring:
+                    jacobian[:, :split] = centring.by_point(jacobian[:, :split])
                 if not (firmness == 1).all():
                     jacobian *= np.sqrt(firmness)[:, None]
                 square, slope = jacobian.T @ jacobian, (error * np.sqrt(firmness)) @ jacobian

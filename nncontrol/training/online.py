@@ -12,6 +12,7 @@ from nncontrol.engines.engine import Keyed
 from nncontrol.engines.forward import ForwardEngine
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import concatenate, lift, substitute, symbol
+from nncontrol.training.coordinates import Coordinates
 from nncontrol.training.objective import Objective
 
 # With more to remember, an update takes so long that calling it from Python costs nothing extra.
@@ -39,9 +40,16 @@ def compiled_pass(
     signals = symbol(m), symbol(m, len(memory[0])), symbol(m), symbol(cues.shape[1])
     learnt = [lift(part) for part in learn(remembered, *signals)]
     loop, fresh = _loop(
-        engine.keyed(), diagram.structure, Graph.of([*remembered, *signals], learnt)
+        engine.keyed(),
+        diagram.structure,
+        Graph.of([*remembered, *signals], learnt),
+        tuple(objective.coordinates.bias),
     )
-    given = {"frozen": diagram.weights.stored, "scale": objective.scale, "sensitivities": fresh}
+    given = {
+        "frozen": diagram.weights.stored,
+        "coordinates": objective.coordinates[:-1],
+        "sensitivities": fresh,
+    }
     flat = np.concatenate([part.ravel() for part in memory])
     for span, x0 in zip(batch.spans, states, strict=True):
         flat = loop(span, u=batch.u, target=batch.y, cue=cues, x=x0, memory=flat, **given)[
@@ -52,26 +60,33 @@ def compiled_pass(
 
 
 @compiled
-def _loop(engine: Keyed[ForwardEngine], structure: Structure, learn: Graph) -> tuple[Loop, Array]:
+def _loop(
+    engine: Keyed[ForwardEngine], structure: Structure, learn: Graph, bias: tuple[int, ...]
+) -> tuple[Loop, Array]:
     step = structure.step()
     recursion = engine.value.recursion(structure, step)
     *memory, _, _, target, cue = learn.symbols()
-    point, scale = memory[0], symbol(memory[0].size)
-    rows = structure.in_parameter_order(recursion.outputs)[:, : point.size] * scale
+    point = memory[0]
+    scale, origin, centre = (symbol(point.size) for _ in range(3))
+    coordinates = Coordinates(scale, origin, centre, np.array(bias))
+    rows = coordinates.by_point(structure.in_parameter_order(recursion.outputs)[:, : point.size])
     learnt = learn(*memory, step.y, rows, target, cue)
 
     # The trained weights are no longer fixed: the point gives all but their frozen elements.
     stored = concatenate(w.ravel() for w in step.trained)
     places = point.size + np.arange(stored.size)
     places[structure.picks] = np.arange(point.size)
-    values, ends = concatenate([point * scale, stored]), np.cumsum([w.size for w in step.trained])
+    values, ends = (
+        concatenate([coordinates.values(point), stored]),
+        np.cumsum([w.size for w in step.trained]),
+    )
     weights = zip(step.trained, np.split(places, ends[:-1]), strict=True)
     following, *rest = substitute(
         [step.following, *learnt, *recursion.following],
         {w: values[own.reshape(w.shape)] for w, own in weights},
     )
     loop = Loop(
-        fixed={"frozen": step.stored, "scale": scale},
+        fixed={"frozen": step.stored, "coordinates": [scale, origin, centre]},
         read={"u": step.u, "target": target, "cue": cue},
         carried={
             "x": (step.x, following),

@@ -25,6 +25,7 @@ from nncontrol.training.optimizers.lbfgs import LBFGS
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 from nncontrol.training.optimizers.optimizer import Optimizer
 from nncontrol.training.problem import Problem
+from nncontrol.training.standardising import Criterion, standardised, state_scales
 from nncontrol.training.threads import single_threaded_algebra
 
 # Beyond this many parameters an iteration of Levenberg-Marquardt costs more than it gains.
@@ -47,12 +48,13 @@ def train(
     *,
     iterations: int = 200,
     loss: str | Loss = "squared",
-    output_weights: ArrayLike = 1.0,
+    output_weights: ArrayLike | None = None,
     weight_decay: float | Mapping[str, float] = 0.0,
     fit_initial_states: bool = False,
     teacher_forcing: float | Callable[[float], float] | None = None,
     validation: Records | None = None,
     patience: int = 30,
+    standardise: bool = True,
     callback: Callable[[Progress], bool | None] | None = None,
     progress: bool = True,
 ) -> Fit:
@@ -67,7 +69,7 @@ def train(
         optimizer: By default Levenberg-Marquardt, or L-BFGS with BPTT and on very large diagrams.
         iterations: The most iterations. For an online optimizer, passes over the records.
         loss: "squared", "huber", "cross_entropy", or a loss such as `nc.Huber(0.1)`.
-        output_weights: The weight of each output's loss.
+        output_weights: The weight of each output's loss. By default, each counts by its own spread.
         weight_decay: Adds decay * (parameter / scale)^2 / 2 to the loss. A dictionary gives it
             for the blocks or parameters that it names.
         fit_initial_states: Fit each record's own initial state too.
@@ -75,6 +77,8 @@ def train(
             series-parallel model. A function gives it from the share of the iterations done.
         validation: Records on which the best iteration is chosen. Training stops after
             `patience` iterations without a gain on them.
+        standardise: Whether to train as on standardised signals, if the record's are not of about
+            unit size. The model works in the record's units either way.
         callback: Called after each iteration. It stops the training by returning True.
         progress: Whether to show a progress bar on a terminal.
     """
@@ -85,6 +89,10 @@ def train(
     batch = Batch.of(original, record)
     if np.isnan(batch.y).all():
         raise ValueError("every output of the record is missing, so there is nothing to fit")
+    if standardise:
+        original = standardised(original, batch, loss)
+    spreads = original.output_spreads if standardise else None
+    loss, weights, unit = Criterion.of(spreads, batch, loss, output_weights)
 
     def forced(done: float) -> Batch:
         share = teacher_forcing(done) if callable(teacher_forcing) else teacher_forcing
@@ -93,13 +101,13 @@ def train(
         return batch if share is None else batch._replace(u=forcing_inputs(batch.u, batch.y, share))
 
     trained = original if teacher_forcing is None else teacher_forced(original)
-    problem = Problem.on(trained, forced(0), engine, loss, output_weights)
+    problem = Problem.on(trained, forced(0), engine, loss, weights)
     problem.check_bounded()
-    objective = Objective(problem, decay_vector(original, weight_decay), fit_initial_states)
+    fits_states = fit_initial_states or original.free_states.any()
+    scales = state_scales(problem, spreads) if fits_states else 1.0
+    objective = Objective(problem, decay_vector(original, weight_decay), fit_initial_states, scales)
     held_out = (
-        None
-        if validation is None
-        else Problem.of(original, validation, engine, loss, output_weights)
+        None if validation is None else Problem.of(original, validation, engine, loss, weights)
     )
 
     def model_at(point: Array) -> Diagram:
@@ -115,7 +123,7 @@ def train(
         bar.update()
         if callable(teacher_forcing):
             objective.change(problem._replace(batch=forced(done / iterations)))
-        return callback and callback(Progress(done, history.losses[-1], model_at(point)))
+        return callback and callback(Progress(done, unit * history.losses[-1], model_at(point)))
 
     with display.progress_bar(iterations, "training", progress) as bar, single_threaded_algebra():
         wait = np.inf if held_out is None else count(patience, "patience")
@@ -126,9 +134,10 @@ def train(
     point, index = (history.last, -1) if last else (history.best, history.best_iteration)
     return Fit(
         model=model_at(point),
-        loss=history.losses[index] if history.losses else np.nan,
-        losses=np.array(history.losses),
-        validation_losses=None if held_out is None else np.array(history.scores),
+        loss=unit * history.losses[index] if history.losses else np.nan,
+        losses=unit * np.array(history.losses),
+        validation_losses=None if held_out is None else unit * np.array(history.scores),
+        output_weights=unit * weights,
         seconds=np.array(history.seconds),
         initial_states=np.array(objective.at(point).states),
         method=f"{type(engine).__name__} and {type(optimizer).__name__}",

@@ -117,7 +117,7 @@ class Descent(Optimizer):
         windows = cues[cues[:, 0] > 0]
         for (sweep,), cue in zip(objective.streams(memory[0], 1), windows, strict=True):
             summed = sweep.gradient(objective.stored(memory[0]), int(cue[0])).weights
-            memory = after_window(memory, summed * objective.scale, cue)
+            memory = after_window(memory, objective.coordinates.by_point(summed), cue)
         return memory
 
 

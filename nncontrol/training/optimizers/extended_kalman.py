@@ -108,7 +108,7 @@ class ExtendedKalman(Optimizer):
             target = np.vstack([sweep.target[sweep.position] for sweep in sweeps])
             stored = objective.stored(memory[0])
             y, rows = zip(*(sweep.jacobian(stored, 1) for sweep in sweeps), strict=True)
-            scaled = np.hstack(rows)[0, :, : len(objective.scale)] * objective.scale
+            scaled = objective.coordinates.by_point(np.hstack(rows)[0, :, : len(memory[0])])
             memory = learn(memory, np.vstack(y), scaled, target, usual)
             if not np.isfinite(memory[0]).all():
                 break
@@ -118,16 +118,17 @@ class ExtendedKalman(Optimizer):
 def _units(weights: Weights) -> Indices:
     """A row of parameter positions for each unit, padded with -1.
 
-    A unit is one row of a matrix, together with its element of a vector that follows it.
+    A unit is one row of a matrix, together with its element of a vector that follows it, unless
+    only one of the two is a network's.
     """
     units: dict[tuple[str, int], list[int]] = {}
-    position, layer, height = 0, "", 0
+    position, layer, height = 0, "", -1
     for name, parameter in weights.parameters.items():
         shape = parameter.value.shape
-        if shape != (height,):
-            layer, height = name, shape[0] if len(shape) == 2 else 0
+        if shape != (height,) or bool(parameter.decay) != bool(weights.parameters[layer].decay):
+            layer, height = name, shape[0] if len(shape) == 2 else -1
         for index in np.argwhere(parameter.trainable):
-            units.setdefault((layer, index[0] if height else 0), []).append(position)
+            units.setdefault((layer, index[0] if height > 0 else 0), []).append(position)
             position += 1
     widest = max(map(len, units.values()))
     return np.array([unit + [-1] * (widest - len(unit)) for unit in units.values()])
