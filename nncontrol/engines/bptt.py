@@ -37,7 +37,7 @@ class BPTT(Engine):
 
     def _gradient(self, diagram: Diagram, batch: Batch, states: Array, cost: Cost) -> Gradient:
         loops = tape_loops(diagram.structure, cost.loss, False)
-        room = max(1, int(self.megabytes * 1e6 / 8 / max(loops.width, 1)))
+        room = self._room(loops)
         if batch.samples <= room:
             return _there_and_back(loops, diagram, batch, states, 0, cost)
         if len(states) == 1:
@@ -45,6 +45,15 @@ class BPTT(Engine):
         halves = slice(len(states) // 2), slice(len(states) // 2, None)
         parts = ((batch._replace(spans=batch.spans[half]), states[half]) for half in halves)
         return combined([self._gradient(diagram, *part, cost) for part in parts])
+
+    def _room(self, loops: TapeLoops) -> int:
+        """The samples that fit on the tape."""
+        return max(1, int(self.megabytes * 1e6 / 8 / max(loops.width, 1)))
+
+    def stored(self, diagram: Diagram, samples: int, cost: Cost) -> float:
+        loops = tape_loops(diagram.structure, cost.loss, False)
+        room = self._room(loops)
+        return min(samples, room) * loops.width + (samples - 1) // room * diagram.nstates
 
     def sweep(self, diagram: Diagram, u: Array, target: Array, x0: Array, cost: Cost) -> Sweep:
         if len(u) > LONGEST_SWEEP:

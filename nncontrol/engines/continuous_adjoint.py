@@ -52,6 +52,9 @@ class ContinuousAdjoint(Engine):
             run["loss"].sum(), run["by_weights"][0, continuous.structure.picks], run["z"]
         )
 
+    def stored(self, diagram: Diagram, samples: int, cost: Cost) -> float:
+        return samples * diagram.nstates
+
     def sweep(self, diagram: Diagram, u: Array, target: Array, x0: Array, cost: Cost) -> Sweep:
         raise ValueError(
             "the continuous adjoint gives whole gradients only; use LBFGS, or Adam in batch"

@@ -84,6 +84,11 @@ class Engine(ABC):
             parts.append(sweep.gradient(diagram.weights.stored, sweep.remaining))
         return combined(parts)
 
+    def stored(self, diagram: Diagram, samples: int, cost: Cost) -> float:
+        """How many numbers the method has to keep for a record this long, besides the state and the
+        gradient. Buffers that only save time do not count. NaN if it is not known."""
+        return np.nan
+
     def __str__(self) -> str:
         return type(self).__name__
 

@@ -41,6 +41,10 @@ class FixedPoint(Engine):
     def sweep(self, diagram: Diagram, u: Array, target: Array, x0: Array, cost: Cost) -> Sweep:
         return _RestSweep(self, diagram.structure, u, target, x0, cost)
 
+    def stored(self, diagram: Diagram, samples: int, cost: Cost) -> float:
+        """The state of the dual."""
+        return diagram.nstates
+
     def outputs(self, diagram: Diagram, batch: Batch, states: Array) -> Array:
         u = batch.u[batch.spans[0, 0] : batch.spans[-1, 1]]
         x = states.repeat(batch.spans[:, 1] - batch.spans[:, 0], axis=0)

@@ -46,6 +46,9 @@ class ForwardEngine(Engine):
     def sweep(self, diagram: Diagram, u: Array, target: Array, x0: Array, cost: Cost) -> Sweep:
         return _ForwardSweep(self, diagram.structure, u, target, x0, cost)
 
+    def stored(self, diagram: Diagram, samples: int, cost: Cost) -> float:
+        return _loop(self.keyed(), diagram.structure, cost.loss)[1].size
+
     def keyed(self) -> Keyed[ForwardEngine]:
         """The engine as a key to compiled code: its class, and the present value of each attribute."""
         return Keyed((type(self), _snapshot(vars(self))), self)

@@ -41,6 +41,9 @@ class TruncatedBPTT(Engine):
     def sweep(self, diagram: Diagram, u: Array, target: Array, x0: Array, cost: Cost) -> Sweep:
         return WindowSweep(self.depth, self.stride, diagram.structure, u, target, x0, cost)
 
+    def stored(self, diagram: Diagram, samples: int, cost: Cost) -> float:
+        return min(self.depth, samples) * tape_loops(diagram.structure, cost.loss, True).width
+
     def reach(self) -> int:
         return self.depth - 1
 
