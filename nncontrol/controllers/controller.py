@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, vector
 from nncontrol.backends.native.loop import Loop, compiled
-from nncontrol.controllers.shell import Layout
+from nncontrol.controllers.layout import Layout
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.structure import Structure

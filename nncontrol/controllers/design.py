@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices, check_size, count, limit_pair
+from nncontrol.arrays import Array, Indices, check_size, count, limit_pair, numbers
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Adaptive
 from nncontrol.controllers.designs.design import Design
@@ -32,6 +32,8 @@ def design_controller(
     *,
     rate_limits: Limits | ArrayLike | None = None,
     manipulated: Sequence[str | int] | None = None,
+    sensor_range: Limits | None = None,
+    safe_input: ArrayLike | None = None,
     adapt: bool = True,
     design: Design | None = None,
     seed: int = 0,
@@ -47,6 +49,11 @@ def design_controller(
         limits: The lowest and highest input. By default, those of the record.
         rate_limits: The (down, up) limits on the input's change in one sample, or one size for both.
         manipulated: The inputs that it moves, by name or position. The rest are measured disturbances.
+        sensor_range: The lowest and highest reading of each output's sensor. A reading outside it
+            is left out. By default there is none, and any finite reading can be believed.
+        safe_input: The input before the first reading, and while a loop's sensor is dead: one
+            number, or one for each manipulated input. By default, and where it is NaN, a loop with
+            a dead sensor keeps the input that last held its set point.
         adapt: Whether it goes on learning online.
         design: `Adaptive()`, the default, `Predictive()`, `PID()`, `InternalModel()`, `NarmaL2()`
             or `NeuralIndirect()`.
@@ -55,7 +62,8 @@ def design_controller(
     if design is not None and not isinstance(design, Design):
         raise TypeError(f"design must be one such as nc.PID() or nc.Predictive(), not {design!r}")
     with single_threaded_algebra():
-        task = _task(model, reference_model, limits, rate_limits, manipulated, adapt, seed)
+        options = rate_limits, manipulated, sensor_range, safe_input, adapt
+        task = _task(model, reference_model, limits, seed, *options)
         controller = (design or Adaptive()).build(task)
         controller.notes += obstacles(controller)
     return controller
@@ -73,17 +81,19 @@ def controller_problem(
 
     Pass both to `compare` or `train` to see what each gradient method makes of it.
     """
-    return training_problem(_task(model, reference_model, limits, None, None, True, seed), hidden)
+    return training_problem(_task(model, reference_model, limits, seed), hidden)
 
 
 def _task(
     model: Block,
     reference_model: Any,
     limits: Limits | None,
-    rate_limits: Any,
-    manipulated: Sequence[str | int] | None,
-    adapt: bool,
     seed: int,
+    rate_limits: Any = None,
+    manipulated: Sequence[str | int] | None = None,
+    sensor_range: Limits | None = None,
+    safe_input: ArrayLike | None = None,
+    adapt: bool = True,
 ) -> Task:
     plant = as_diagram(model)
     moved = _manipulated(plant, manipulated)
@@ -101,10 +111,11 @@ def _task(
             "the plant and the reference model are both continuous; sample one of them"
         )
     reference = Reference.of(reference_model, plant.noutputs, float(dt))
-    is_scaled = isinstance(plant, Model) and (plant.scalings[1].spread != 1).any()
-    scaled = (
-        plant if isinstance(plant, Model) and is_scaled else with_ranges(plant, float(dt), *bounds)
-    )
+    if isinstance(plant, Model) and plant.standardised:
+        scaled = plant
+    else:
+        scaled = with_ranges(plant, float(dt), *bounds, reference.settling())
+    scale = (-np.inf, np.inf) if sensor_range is None else sensor_range
     reference = reference.for_scaled(scaled.scalings[1].spread)
     task = Task(
         scaled,
@@ -112,6 +123,9 @@ def _task(
         bounds,
         _rates(rate_limits, len(moved)),
         moved,
+        limit_pair(scale, plant.noutputs, "sensor_range"),
+        _safe_input(safe_input, *bounds),
+        isinstance(plant, Model),
         bool(adapt),
         count(seed, "seed", 0),
     )
@@ -139,6 +153,19 @@ def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:
             f"manipulated is {chosen!r}; choose one or more of the model's inputs, {names}"
         )
     return np.array(found, np.int64)
+
+
+def _safe_input(given: ArrayLike | None, low: Array, high: Array) -> Array:
+    safe = numbers(np.nan if given is None else given, "safe_input")
+    if safe.ndim and safe.size != len(low):
+        raise ValueError(f"safe_input must be one number or {len(low)}, not {given!r}")
+    safe = np.array(np.broadcast_to(safe.ravel(), len(low)))
+    if ((safe < low) | (safe > high) | np.isinf(safe)).any():
+        raise ValueError(
+            f"safe_input {given!r} is outside the limits, {low.tolist()} to {high.tolist()}; "
+            "give limits= that include it"
+        )
+    return safe
 
 
 def _rates(rates: Any, moves: int) -> tuple[Array, Array]:

@@ -23,8 +23,8 @@ from nncontrol.kalman import kalman_update
 
 MOST_STATE_WEIGHTS = 6
 GAIN_RANGE, LARGEST_WEIGHT = (0.3, 3.0), 1.0
-# Bounds, in scaled units, on the disturbances and on their variances.
-LARGEST_DISTURBANCE, LARGEST_VARIANCE = 6.0, 1.0
+# Bounds, in scaled units, on the load and on the disturbances' variances.
+LARGEST_LOAD, LARGEST_VARIANCE = 6.0, 1.0
 # The running mean of the normalised errors forgets at this rate, and is a surprise beyond this size.
 FORGETTING, SURPRISING = 0.3, 3.0
 # The mean square of a prediction error that has lasted too long to be a transient.
@@ -176,10 +176,8 @@ class Identifier:
         """A load that took the model beyond its data could never be unlearnt there."""
         unloaded = regressors[: self.task.moves] + self._learnt(b.weights, regressors - b.pivot)
         low, high = self.known_inputs - unloaded
-        load, bias = (
-            np.clip(x, -LARGEST_DISTURBANCE, LARGEST_DISTURBANCE) for x in (b.load, b.bias)
-        )
-        return b._replace(load=np.clip(load, np.minimum(low, 0), np.maximum(high, 0)), bias=bias)
+        load = np.clip(b.load, -LARGEST_LOAD, LARGEST_LOAD)
+        return b._replace(load=np.clip(load, np.minimum(low, 0), np.maximum(high, 0)))
 
     def _gated(self, covariance: Any, active: Any, p: Any) -> Any:
         """The covariance within its bounds, with the weights cut loose while they do not learn."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.dynamics import step_response
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import rehearse
 from nncontrol.diagrams.simulation import DivergenceError
@@ -25,7 +26,7 @@ def check_model(task: Task) -> None:
                 f"the limits of {name}, [{a:g}, {b:g}], lie outside the [{least:g}, {most:g}] of "
                 "the record; give them in the record's units, or log that range"
             )
-    reach = np.abs(task.step_responses).max(axis=(0, 1, 3))
+    reach = np.abs(step_response(task.slopes)[1]).max(axis=(0, 1, 3))
     for name, effect in zip(model.output_labels, reach, strict=True):
         if not effect > 1e-3:
             raise ValueError(

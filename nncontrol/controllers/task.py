@@ -11,6 +11,7 @@ import numpy as np
 from nncontrol.analysis.local import Local, local
 from nncontrol.analysis.trim import OperatingPoint, trim
 from nncontrol.arrays import Array, Indices
+from nncontrol.controllers.dynamics import Dynamics, pairing
 from nncontrol.controllers.reference import Reference
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.data import lags_of
@@ -22,13 +23,18 @@ POINTS = 16
 
 @dataclass(frozen=True)
 class Task:
-    """`limits` and `rates` are in the user's units, for the inputs that are `manipulated`."""
+    """`limits`, `rates` and `safe_input` are for the inputs that are `manipulated`. They and the
+    outputs' `sensor_range` are in the user's units. `safe_input` is NaN where there is none.
+    The model's ranges are those of a record if it is `recorded`, and otherwise only its scales."""
 
     model: Model
     reference: Reference
     limits: tuple[Array, Array]
     rates: tuple[Array, Array]
     manipulated: Indices
+    sensor_range: tuple[Array, Array]
+    safe_input: Array
+    recorded: bool
     adapt: bool = True
     seed: int = 0
 
@@ -91,6 +97,11 @@ class Task:
         limits = self.scaling(self.manipulated).inward(np.array(self.limits))
         return np.clip([1.25 * low - 0.25 * high, 1.25 * high - 0.25 * low], *limits)
 
+    def is_at_limit(self, u: Any) -> Any:
+        """For scaled manipulated inputs. The margin is for the rounding of the scaling."""
+        low, high = self.scaling(self.manipulated).inward(np.array(self.limits))
+        return (u <= low + 1e-4) | (u >= high - 1e-4)
+
     @property
     def noise(self) -> Array:
         return np.maximum(self.model.experience.noise / self.model.scalings[1].spread, 1e-3)
@@ -114,9 +125,12 @@ class Task:
                 (local(self.core, starts, np.tile(middle, (len(starts), 1))).y - y) ** 2, axis=1
             )
         )
+        # The search cannot leave an input at which the gain is zero, as in a dead zone.
+        guesses = [(start, middle) for start in starts[near[:3]]]
+        guesses += [(starts[near[0]], end) for end in (high, low)] * (u is None)
         found = []
-        for start in starts[near[:3]]:
-            found.append(point := trim(self.core, y, start, middle, low, high))
+        for start, guess in guesses:
+            found.append(point := trim(self.core, y, start, guess, low, high))
             if point.drift < 1e-6 and np.nansum(abs(point.y - y)) < 1e-2:
                 break
         return min(found, key=lambda point: 100 * point.drift + np.nansum(abs(point.y - y)))
@@ -132,12 +146,34 @@ class Task:
         ]
 
     @cached_property
-    def slopes(self) -> Local:
-        """The core's linearisation at each of `points`, with B and D for the manipulated inputs."""
-        at = local(
+    def _linearised(self) -> Local:
+        return local(
             self.core, np.array([p.x for p in self.points]), np.array([p.u for p in self.points])
         )
+
+    @cached_property
+    def slopes(self) -> Local:
+        """The core's linearisation at each of `points`, with B and D for the manipulated inputs."""
+        at = self._linearised
         return at._replace(B=at.B[..., self.manipulated], D=at.D[..., self.manipulated])
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        room = self.merged(np.ptp(self.usable_range, axis=0), np.zeros(len(self.measured)))
+        return Dynamics.of(self._linearised, room, np.ptp(self.output_range, axis=0))
+
+    @cached_property
+    def loops(self) -> Indices:
+        """For each manipulated input, the output whose sensor it depends on."""
+        return pairing(self.dynamics.gain[:, self.manipulated])
+
+    @cached_property
+    def first_input(self) -> Array:
+        """Before any reading: off, or as near to it as the limits allow. NaN for an input such as
+        a coolant valve, whose output runs to its highest when it is off."""
+        on = 1.0 * (self.limits[0] >= 0) - (self.limits[1] <= 0)
+        cools = on * self.dynamics.gain[self.loops, self.manipulated] < 0
+        return np.where(cools, np.nan, np.clip(0, *self.limits))
 
     def step_response(self, samples: int) -> Array:
         """(points, samples, outputs, moves), from one sample after the dead time."""
@@ -147,11 +183,6 @@ class Task:
             rows.append(C @ x + D)
             x = np.clip(A @ x + B, -1e30, 1e30)
         return np.stack(rows, axis=1)
-
-    @cached_property
-    def step_responses(self) -> Array:
-        """Long enough for most plants to settle."""
-        return self.step_response(1000)
 
     @property
     def poles(self) -> np.ndarray:

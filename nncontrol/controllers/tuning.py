@@ -34,7 +34,10 @@ REHEARSALS = (
     (1.2, 0.8, 0, 1),
     (0.85, 1.45, 0.25, 1),
 )
-STEPS, SMALL_STEPS = 12, 0.3
+SMALL_STEPS = 0.3
+# A rehearsal has as many set points as fit in its samples, which bound the time that tuning takes.
+SAMPLES, FEWEST_STEPS, MOST_STEPS = 4800, 4, 12
+SHORTEST_HOLD, LONGEST_HOLD = 30, 3000
 # One percent less error is worth this much more movement of the actuator, in percent.
 MOVEMENT_PER_ERROR = 10.0
 RESTLESSNESS_COST = 10.0
@@ -103,7 +106,10 @@ class Stand:
 
 
 def hold_time(task: Task) -> int:
-    return int(np.clip(2 * (task.settling + task.dead_time) + 15, 30, 400))
+    """For how long a rehearsal holds a set point: until the reference model has settled, and the
+    plant has had time to answer."""
+    wanted = max(2 * (task.settling + task.dead_time) + 15, task.dynamics.samples.max())
+    return int(np.clip(wanted, SHORTEST_HOLD, LONGEST_HOLD))
 
 
 def _set_points(task: Task, visited: Any) -> Array:
@@ -152,12 +158,13 @@ class Rehearsals:
         ]
         moved, spread = task.scaling(task.manipulated), task.model.scalings[1].spread
         room = np.ptp(task.usable_range, axis=0)
-        reach = np.abs(task.step_response(task.settling + 1)[:, -1]) @ room
+        reach = np.abs(task.step_response(min(task.settling, LONGEST_HOLD) + 1)[:, -1]) @ room
         small = np.clip(
             0.15 * np.median(reach) / np.ptp(task.output_range, axis=0).mean(), 0.01, SMALL_STEPS
         )
+        steps = np.clip(SAMPLES // hold_time(task), FEWEST_STEPS, MOST_STEPS)
         for before, after, lateness, shift in REHEARSALS:
-            visited = np.resize(random.permutation(len(task.points)), STEPS)
+            visited = np.resize(random.permutation(len(task.points)), steps)
             r, upset = _set_points(task, visited), float(before != after)
             # Large steps may be all saturation, and tell nothing about small ones.
             r = r[0] + (r - r[0]) * (small if len(self.runs) % 2 else 1)

@@ -10,7 +10,7 @@ from nncontrol.associative.hopfield import Hopfield
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.predictive import Planning, PredictiveController
 from nncontrol.controllers.reference import Reference
-from nncontrol.controllers.shell import Layout
+from nncontrol.controllers.layout import Layout
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.estimation import StatePrior
@@ -161,6 +161,7 @@ def _encode_controller(controller: Controller) -> Data:
         "reference": task.reference._asdict(),
         "planning": plan,
         **attributes(task, "limits", "rates", "manipulated", "adapt", "seed"),
+        **attributes(task, "sensor_range", "safe_input", "recorded"),
         **attributes(controller, "adapts", "notes", "state", "outputs"),
     }
 
@@ -195,11 +196,13 @@ def _task(data: Data) -> Task:
         shaped(stored["rest"], n, m),
         shaped(stored["gain"], m, m),
     )
-    limits, rates = (
-        (shaped(data[key][0], nu), shaped(data[key][1], nu)) for key in ("limits", "rates")
+    limits, rates, scale = (
+        (shaped(data[key][0], size), shaped(data[key][1], size))
+        for key, size in (("limits", nu), ("rates", nu), ("sensor_range", m))
     )
+    safe, recorded = shaped(data["safe_input"], nu), bool(data["recorded"])
     adapt, seed = bool(data["adapt"]), count(data["seed"], "seed", 0)
-    return Task(model, reference, limits, rates, manipulated, adapt, seed)
+    return Task(model, reference, limits, rates, manipulated, scale, safe, recorded, adapt, seed)
 
 
 def _planning(data: Data, m: int) -> Planning:

@@ -39,6 +39,12 @@ def _from_version_1(item: Data) -> None:
         # A grey box has a linear baseline, and unlike that it does not scale its signals.
         baseline = item["baseline"]
         item["standardised"] = not (baseline and _scales(baseline) and not _scales(item))
+    if item["kind"] == "controller":
+        sizes = item["model"]["experience"]["error_sizes"]
+        item["sensor_range"] = [np.full(sizes.shape[1], end) for end in (-np.inf, np.inf)]
+        item["safe_input"] = np.full(len(item["manipulated"]), np.nan)
+        # Known equations were given no errors.
+        item["recorded"] = bool(sizes.any())
 
 
 def _network_weights(weights: list[Data]) -> set[str]:

@@ -32,11 +32,13 @@ from nncontrol.graph.symbols import concatenate, lift, symbol
 from nncontrol.identification.model import delay_line
 from nncontrol.kalman import kalman_update
 
-# Keeps P finite when an output cannot be reached.
-DISCOUNT = 0.998
-# The input's effect is measured across this distance, so that a flat spot cannot trap the law.
-SECANT = 0.2
-# An output with less than this share of its usual slope has none.
+# Costs are discounted, which keeps P finite when an output cannot be reached. They fade over this
+# many samples or, if that is longer, this many response times of the plant or the reference model.
+SHORTEST_HORIZON, RESPONSES_AHEAD = 500, 3
+# The input's effect is measured across this distance, so that a flat spot cannot trap the law. In
+# a dead zone the distance doubles at each sample, and afterwards it shrinks by this factor.
+SECANT, NARROWING = 0.2, 0.9
+# An input or an output with less than this share of its usual slope has none.
 FLAT = 0.03
 STEP_SHARES = np.array([1.0, 0.5, 0.25, 0.1])
 BOUNDS = {
@@ -139,6 +141,10 @@ class AdaptiveLaw(Law):
         self.stage_cost = miss.T @ miss
         response = np.abs(task.step_response(max(2, task.settling // 4))[:, -1]).max(axis=(1, 2))
         guess = float(np.clip(0.3 * np.median(response) ** 2, *BOUNDS["move_penalty"]))
+        slowest = max(task.settling, task.dynamics.samples.max())
+        self.discount = 1 - 1 / max(SHORTEST_HORIZON, RESPONSES_AHEAD * slowest)
+        A, B, C, D = task.slopes[2:]
+        self.usual_effect = np.median(np.abs(np.hstack([A @ B, C @ B + D])).sum(axis=1), axis=0)
         self.parameters = (
             self.identifier.parameters
             | TUNING
@@ -146,7 +152,8 @@ class AdaptiveLaw(Law):
         )
 
     def at_rest(self, rest: Rest, p: Any) -> Memory:
-        return self.identifier.at_rest(rest, p) | {"cost_to_go": p.first_cost_to_go}
+        own = {"cost_to_go": p.first_cost_to_go, "secant": np.full(self.task.moves, SECANT)}
+        return self.identifier.at_rest(rest, p) | own
 
     def decide(self, memory: Memory, now: Now, p: Any) -> Decision:
         task, cost_to_go = self.task, memory["cost_to_go"]
@@ -162,11 +169,16 @@ class AdaptiveLaw(Law):
             state, y = ahead.step(ahead.state, u)
             return concatenate([ahead.step(state, u)[0] - state, y - now.goal, transient])
 
-        probes = SECANT * np.vstack([np.zeros(task.moves), np.eye(task.moves), -np.eye(task.moves)])
+        secant = memory["secant"]
+        probes = secant * np.vstack([np.zeros(task.moves), np.eye(task.moves), -np.eye(task.moves)])
         held, raised, lowered = np.split(
             _for_each_row(outcome, now.u + probes), [1, 1 + task.moves]
         )
-        effect = (raised - lowered) / (2 * SECANT)
+        effect = (raised - lowered) / (2 * secant[:, None])
+        flat = np.sum(abs(effect), axis=1) < FLAT * self.usual_effect
+        secant = np.clip(
+            secant * np.where(flat, 2, NARROWING), SECANT, np.ptp(task.usable_range, axis=0) + SECANT
+        )
         # The Riccati recursion is the Kalman filter's, with the input's effect as the measurement.
         _, remaining, curvature = kalman_update(cost_to_go, effect, penalty, np.zeros(task.moves))
         move = _least_in_box(
@@ -185,10 +197,10 @@ class AdaptiveLaw(Law):
             best, lowest_cost = np.where(better, shorter, best), np.where(better, cost, lowest_cost)
 
         transition = self._transition(ahead, now.u + best, now.goal)
-        cost_to_go = self.stage_cost + DISCOUNT * (transition.T @ remaining @ transition)
+        cost_to_go = self.stage_cost + self.discount * (transition.T @ remaining @ transition)
         return Decision(
             now.u + best,
-            remembered | {"cost_to_go": cost_to_go},
+            remembered | {"cost_to_go": cost_to_go, "secant": secant},
             fallen_back | (memory["calm"] > 2),
             self.identifier.shown(belief),
         )
