@@ -5,6 +5,7 @@ import itertools
 import random
 import warnings
 
+import control as ct
 import numpy as np
 import pytest
 
@@ -105,6 +106,15 @@ def test_a_diagrams_own_step_follows_numpy_too():
     np.testing.assert_allclose(nc.Diagram("own", step, inputs=2)(POINTS), expected)
 
 
+def test_an_nlsys_follows_numpy_too():
+    def output(t, x, u, params):
+        return [*accelerations(damped(u), params["load"]), (u[0] > 0) + (u[1] > 0)]
+
+    system = ct.nlsys(None, output, inputs=2, outputs=3, params={"load": 2.0})
+    expected = np.transpose([system.output(0, [], u.copy()) for u in POINTS.T])
+    np.testing.assert_allclose(nc.as_diagram(system)(POINTS), expected)
+
+
 def into_a_plain_array(u):
     def add_drag(force):
         # It acts far from any point at which the block is compared with its function.
@@ -165,6 +175,11 @@ def by_type(u):
     return np.abs(u) if isinstance(u, np.ndarray) else u
 
 
+class ByType(nc.Loss):
+    def value(self, y, target):
+        return by_type(y - target)
+
+
 class Subclass(nc.Diagram):
     def __init__(self):
         super().__init__("subclass", self.equations, inputs=1)
@@ -185,6 +200,8 @@ class Subclass(nc.Diagram):
         lambda: nc.Discrete(lambda x, u: x, lambda x, u: by_type(x), states=1),
         lambda: nc.Continuous(lambda x, u: np.sqrt(x - 900) * by_type(u), states=1, x0=1000),
         lambda: nc.Additive(A, function=by_type),
+        lambda: nc.as_diagram(ct.nlsys(lambda t, x, u, p: by_type(u), states=1, inputs=1)),
+        lambda: nc.gradient(nc.MLP(1, 1, [2]), nc.Record([1, 2], [0, 1]), loss=ByType()),
         Subclass,
     ],
 )

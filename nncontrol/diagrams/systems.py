@@ -10,6 +10,7 @@ import numpy as np
 from nncontrol.arrays import Array, described, finite
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.parameters import Parameter, constant, unused_prefix
+from nncontrol.diagrams.user_functions import traced_call
 from nncontrol.graph.symbols import TraceError, downstream, elementwise, lift, ordered, symbol
 from nncontrol.records.channels import Names
 
@@ -136,8 +137,8 @@ def _traced(
 
     def equations(t: Any, x: Any, u: Any, p: Any) -> tuple[Any, Any]:
         given = system.params | {key: p[key] for key in parameters}
-        following = system.updfcn(t, x, u, given) if order else x
-        return following, system.outfcn(t, x, u, given) if system.outfcn else x
+        following = traced_call(system.updfcn, t, x, u, given) if order else x
+        return following, traced_call(system.outfcn, t, x, u, given) if system.outfcn else x
 
     def timeless(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
         clock = symbol()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.backends.native.loop import Loop, compiled
+from nncontrol.diagrams.user_functions import traced_call
 from nncontrol.engines.losses import LOSSES, Loss, mean_errors
 from nncontrol.graph.dual import dual
 from nncontrol.graph.graph import Graph
@@ -69,7 +70,7 @@ def _graph_of(loss: Loss, outputs: int) -> Graph:
     # Any number may stand in for a missing target, but a NaN would reach the slopes.
     known = np.where(seen, target, 1)
     try:
-        value = lift(loss.value(y, known))
+        value = traced_call(loss.value, y, known)
     except (TypeError, ValueError, IndexError, AttributeError) as error:
         raise TraceError(f"the value of the loss {name} cannot be compiled: {error}") from error
     if value.shape != y.shape:
