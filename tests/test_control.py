@@ -145,7 +145,8 @@ def test_it_flags_a_fault_and_recovers(fault):
     else:
         y, _ = rig.run(made, LEVELS[:200], lambda y: last if fault == "frozen" else fault)
         assert Status.BAD_MEASUREMENT in made.status
-        assert abs(y).max() < 1.1
+        # A number that may be true gets one push, and the loop then rests where it was.
+        assert abs(y[25 if fault == 500 else 0 :]).max() < 1.1
     assert rig.run(made, [-1] * 50, noisy)[0, -1] == pytest.approx(-1, abs=0.02)
     assert error() < 1.3 * before
 
@@ -283,3 +284,21 @@ def test_engines_compared_on_training_a_controller():
 def test_impossible_designs_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         nc.design_controller(model(), **{"reference_model": TARGET} | options)
+
+
+@pytest.mark.parametrize("structure", ["black box", "grey box"])
+def test_a_model_keeps_its_delay_whatever_its_units(structure):
+    late = nc.series(nc.Delay(5), plant())
+    one = logged(late, steps())
+    spread = one.y.std()
+    exact = nc.Record(one.u, one.y / spread, DT)
+    rig = nc.series(late, nc.Gain(1 / spread))
+    found = quick(exact, *[nc.GreyBox(plant(), None)] * (structure == "grey box"), delay=6)
+    if found.standardised:
+        inputs, outputs = found.scalings
+        found = found.replace(scalings=(inputs, outputs._replace(spread=np.ones(1))))
+    run = nc.closed_loop(
+        rig, made := nc.design_controller(found, TARGET), np.repeat([0, 1, -1], 60)
+    )
+    assert "dead time of 6 samples" in repr(made)
+    assert abs(run.outputs - run.target).reshape(3, 60)[:, 25:].max() < 0.05

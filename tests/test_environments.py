@@ -212,3 +212,29 @@ def test_dropped_diagrams_take_their_machine_code_with_them():
     before, after = alive_after(range(300)), alive_after(range(300, 500))
     assert after[0] <= before[0]
     assert after[1] < before[1] + 200
+
+
+def test_predictive_controllers_run_in_threads_and_see_ctrl_c():
+    """In a process of its own, since the failures are a crash and a swallowed signal."""
+    script = """
+import signal, threading
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+import nncontrol as nc
+from experiments import TARGET, plant
+
+made = nc.design_controller(plant(), TARGET, (-2, 2), design=nc.Predictive(30))
+def run(_):
+    return nc.closed_loop(plant(), made, np.repeat([0, 1], 20)).inputs
+with ThreadPoolExecutor(4) as pool:
+    assert all(np.array_equal(inputs, run(0)) for inputs in list(pool.map(run, range(4))))
+for delay in np.linspace(0.02, 0.05, 8):
+    try:
+        threading.Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
+        for k in range(300):
+            made.step(k % 2, 0)
+    except KeyboardInterrupt:
+        continue
+    raise AssertionError("Ctrl-C was swallowed")
+"""
+    run_python(script, [ROOT, Path(__file__).parent])

@@ -40,14 +40,24 @@ def heated(design, fault, resolution=0.0, load=0.0):
     [
         lambda k, y: y[0],
         lambda k, y: y[min(k, 8)],
+        lambda k, y: y[k] if k < 8 else np.nan,
+        lambda k, y: y[k] if k < 8 else 0,
         lambda k, y: y[k] if k < 300 else 0,
         lambda k, y: y[k] if k < 300 else -127,
     ],
-    ids=["stuck at once", "stuck while heating", "zero", "error code"],
+    ids=[
+        "stuck at once",
+        "stuck while heating",
+        "lost while heating",
+        "zero early",
+        "zero",
+        "error code",
+    ],
 )
 def test_a_dead_sensor_does_not_leave_the_heater_at_full_power(design, fault, resolution):
     y, u, status = heated(design, fault, resolution)
-    assert np.mean(status[-400:].astype(int) & Status.BAD_MEASUREMENT > 0) > 0.7
+    assert (status[-400:].astype(int) & Status.BAD_MEASUREMENT).all()
+    assert u[-400:].max() < 80
     assert np.median(u[-400:]) == pytest.approx(50, abs=10)
     assert y.max() < 75
 
@@ -60,11 +70,21 @@ def test_a_healthy_sensor_is_never_doubted(design, resolution):
     assert y[-100:].mean() == pytest.approx(50, abs=0.1 + resolution / 2)
 
 
-@pytest.mark.parametrize("bad", [range(1), range(300, 500)], ids=["first sample", "long"])
-def test_the_loop_closes_again_as_soon_as_the_sensor_works(bad):
-    y, _, status = heated(nc.Adaptive(), lambda k, y: -127 if k in bad else y[k])
+@pytest.mark.parametrize(
+    ("bad", "code", "hottest"),
+    [
+        (range(1), -127, 51),
+        (range(300, 302), -127, 51),
+        (range(300, 500), np.nan, 51),
+        # One push at full power for a time constant: 80 - 30 / e = 69.
+        (range(300, 500), -127, 71),
+    ],
+    ids=["first sample", "spike", "lost", "error code"],
+)
+def test_the_loop_closes_again_as_soon_as_the_sensor_works(bad, code, hottest):
+    y, _, status = heated(nc.Adaptive(), lambda k, y: code if k in bad else y[k])
     assert not (status[bad.stop + 2 :].astype(int) & Status.BAD_MEASUREMENT).any()
-    assert y.max() < 51
+    assert y.max() < hottest
     assert y[-1] == pytest.approx(50, abs=0.1)
 
 
@@ -74,13 +94,14 @@ def test_a_sensor_lost_while_heating_leaves_the_model_to_steer():
 
 
 @DESIGNS
-def test_a_drive_that_was_off_is_tried_again(design):
-    off = nc.Scenario(gain=lambda t: 1.0 * (t > 200), quantisation=0.25)
+def test_a_drive_that_is_off_is_no_dead_sensor_if_the_controller_is_told(design):
     slide = nc.Discrete(lambda x, u: x + 0.1 * u, states=1, dt=1)
-    made = nc.design_controller(slide, ct.tf(0.1, [1, -0.9], 1), (-1, 1), design=design)
-    run = nc.closed_loop(slide, made, np.full(1000, 2), scenario=off)
-    assert (run.status[:200] & Status.FALLEN_BACK).any()
-    assert run.outputs[0, -1] == pytest.approx(2, abs=0.25)
+    made, y, u = nc.design_controller(slide, ct.tf(0.1, [1, -0.9], 1), (-1, 1), design=design), 0, 0
+    for k in range(1000):
+        u = made.step(2, 0.25 * round(4 * y), applied=u).item() * (k > 200)
+        assert Status.BAD_MEASUREMENT not in made.status
+        y += 0.1 * u
+    assert y == pytest.approx(2, abs=0.25)
 
 
 @DESIGNS

@@ -89,20 +89,19 @@ def design(options: Namespace) -> Outcome:
 
     saved, page = _claimed_with_report(options)
     model, order = _loaded(options.model), options.order
-    if options.limits and len(options.limits) % 2:
-        raise ValueError("--limits takes pairs of numbers: LOW HIGH")
     dt = model.dt or 1
     denominator = np.poly(
         [np.exp(-SETTLING[order] * dt / positive(options.settling_time, "--settling-time"))] * order
     )
     target = control.tf([denominator.sum(), *[0] * (order - 1)], denominator, dt)
-    limits = options.limits and (options.limits[::2], options.limits[1::2])
     rates = options.rate_limit and np.array(options.rate_limit)
     controller = nc.design_controller(
         model,
         target,
-        limits,
+        _pairs(options.limits, "--limits"),
         rate_limits=rates,
+        sensor_range=_pairs(options.sensor_range, "--sensor-range"),
+        safe_input=options.safe_input and np.squeeze(options.safe_input),
         manipulated=options.manipulated,
         adapt=not options.no_adapt,
         seed=options.seed,
@@ -153,6 +152,12 @@ def _claimed_with_report(options: Namespace) -> tuple[Path, ...]:
     return _claimed(options, output, output.parent / f"{output.stem}_report.html")
 
 
+def _pairs(ends: list[float] | None, option: str) -> tuple[list[float], list[float]] | None:
+    if ends and len(ends) % 2:
+        raise ValueError(f"{option} takes pairs of numbers: LOW HIGH")
+    return (ends[::2], ends[1::2]) if ends else None
+
+
 def _loaded(path: Path) -> nc.Diagram:
     if not isinstance(model := nc.load(path), nc.Diagram):
         raise ValueError(f"{path} holds a controller; give the model that identify saved")
@@ -172,9 +177,8 @@ def _records(options: Namespace, model: nc.Diagram | None = None) -> list[nc.Rec
     read = [set(side.values() if isinstance(side, dict) else side) for side in sides]
     if both := read[0] & read[1]:
         raise ValueError(f"the column {both.pop()!r} is in both --inputs and --outputs; keep one")
-    settings = {
-        name: getattr(options, name) for name in ("time", "dt", "resample", "decimal", "sheet")
-    }
+    passed_on = "time", "time_unit", "dt", "resample", "decimal", "sheet"
+    settings = {name: getattr(options, name) for name in passed_on}
     if model is not None and options.dt is None and (options.time is None or options.resample):
         settings["dt"] = model.dt or None
     return [nc.read(path, *sides, **settings) for path in options.files]

@@ -47,7 +47,10 @@ def _add_record(parser: argparse.ArgumentParser, required: bool) -> None:
         "--time",
         type=lambda text: _column(text)[1],
         metavar="COLUMN",
-        help="the column of seconds, clock times or dates",
+        help="the column of times, clock times or dates",
+    )
+    parser.add_argument(
+        "--time-unit", metavar="UNIT", help="of that column, such as ms, if the file does not say"
     )
     parser.add_argument("--dt", type=float, help="the sample time, if there is no such column")
     parser.add_argument(
@@ -121,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
         "--settling-time",
         type=float,
         required=True,
-        help="of the reference model, to within 5%%, in the record's time unit",
+        help="of the reference model, to within 5%%: in seconds, or in the unit of --dt",
     )
     design.add_argument(
         "--order", type=int, choices=[1, 2], default=2, help="of the reference model (default: 2)"
@@ -132,6 +135,20 @@ def _parser() -> argparse.ArgumentParser:
         type=float,
         metavar="LOW HIGH",
         help="one pair, or a pair for each input (default: the record's range)",
+    )
+    design.add_argument(
+        "--sensor-range",
+        nargs="+",
+        type=float,
+        metavar="LOW HIGH",
+        help="one pair, or a pair for each output; readings outside it are left out",
+    )
+    design.add_argument(
+        "--safe-input",
+        nargs="+",
+        type=float,
+        metavar="VALUE",
+        help="the input while a sensor is dead: one value, or one for each input",
     )
     design.add_argument(
         "--rate-limit",
@@ -187,8 +204,8 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def _in_shell_terms(message: str) -> str:
-    for argument in ("time=", "dt=", "sheet=", "decimal=", "manipulated="):
-        message = message.replace(f" {argument}", f" --{argument[:-1]} ")
+    for name in ("time", "time_unit", "dt", "sheet", "decimal", "manipulated", "limits"):
+        message = message.replace(f" {name}=", f" --{name.replace('_', '-')} ")
     return (
         message.replace("resample=True", "--resample").replace(" ,", ",").replace("  ", " ").strip()
     )

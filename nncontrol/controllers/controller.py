@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, vector
+from nncontrol.arrays import Array, Indices, vector
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.controllers.layout import Layout
 from nncontrol.controllers.task import Task
@@ -16,6 +17,8 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.structure import Structure
 from nncontrol.identification.model import Model
 from nncontrol.simulation.status import Status
+
+SETTABLE = ("adapting", "diagram", "notes", "safeguards", "planning")
 
 
 @compiled
@@ -36,29 +39,61 @@ class Controller:
         diagram: All that it computes, adaptation and guard included.
         state: That diagram's present state.
         notes: What stands in the way of the reference model, if anything does.
+        safeguards: What it does when a sensor fails, in words.
     """
 
+    diagram: Diagram
+    layout: Layout
+    task: Task
+    adapts: bool
+    notes: list[str]
+    safeguards: list[str]
+    manipulated: Indices
+    measured: Indices
+    state: Array
+    outputs: Array
+    _r: Array
+    _y: Array
+    _applied: Array
+    _measured: Array
+    _u: Array
+    _advance: Callable[[], None]
     is_compiled = True
 
     def __init__(
         self, diagram: Diagram, layout: Layout, task: Task, adapts: bool, notes: list[str]
     ) -> None:
-        self.diagram, self.layout, self.task = diagram, layout, task
-        self.adapts, self.notes = adapts, notes
-        self.manipulated, self.measured = task.manipulated, task.measured
+        parts = {"diagram": diagram, "layout": layout, "task": task, "adapts": adapts}
+        channels = {"manipulated": task.manipulated, "measured": task.measured}
+        vars(self).update(parts | channels, notes=notes, safeguards=[])
         self._bind(diagram.x0, np.zeros(diagram.noutputs))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in SETTABLE:
+            raise AttributeError(
+                f"setting a controller's {name} would change nothing; give its limits and other "
+                "options to nc.design_controller. Only `adapting` is switched while it runs."
+            )
+        super().__setattr__(name, value)
+        if name == "diagram":
+            self._bind(self.state, self.outputs)
 
     def _bind(self, state: Array, outputs: Array) -> None:
         given = {
             "weights": self.diagram.weights.stored,
             "signals": np.zeros((1, self.diagram.ninputs)),
         }
-        self._advance, arrays = _loop(self.diagram.structure).stepper(state=state, **given)
-        self.state, self.outputs = arrays["state"][0], arrays["outputs"][0]
-        self.outputs[:] = outputs
+        advance, arrays = _loop(self.diagram.structure).stepper(state=state, **given)
+        arrays["outputs"][0] = outputs
         ends = np.cumsum([self.task.outputs, self.task.outputs, self.task.moves])
-        self._r, self._y, self._applied, self._measured = np.split(arrays["signals"][0], ends)
-        self._u = self.outputs[: self.task.moves]
+        signals = np.split(arrays["signals"][0], ends)
+        vars(self).update(
+            zip(("_r", "_y", "_applied", "_measured"), signals, strict=True),
+            state=arrays["state"][0],
+            outputs=arrays["outputs"][0],
+            _advance=advance,
+            _u=arrays["outputs"][0, : self.task.moves],
+        )
 
     @property
     def model(self) -> Model:
@@ -73,7 +108,7 @@ class Controller:
     ) -> Array:
         """The input u(k) for the set point r(k) and the measurement y(k): finite, and within limits.
 
-        A value that is NaN or absurd is left out and shows in `status`.
+        A value that is NaN, out of range or wild is left out, and shows in `status`.
 
         Args:
             applied: The input that really reached the plant at the last sample, if it differed.
@@ -83,8 +118,10 @@ class Controller:
             names = [self.model.input_labels[i] for i in self.measured]
             raise ValueError(f"measured= must give the controller's measured disturbances: {names}")
         try:
-            self._r[:] = r
-            self._applied[:] = np.nan if applied is None else applied
+            _fill(self._r, r, shared=True)
+            self._applied[:] = np.nan
+            if applied is not None:
+                _fill(self._applied, applied, shared=True)
             _fill(self._y, y)
             if measured is not None:
                 _fill(self._measured, measured)
@@ -158,9 +195,8 @@ class Controller:
             for i, a, b in zip(self.manipulated, low, high, strict=True)
         )
         head = f"Controller ({self.diagram.name}): {', '.join(model.output_labels)} by {', '.join(moves)}"
-        return "\n".join(
-            [f"{head}, dt {model.dt:g}; {self.status}", *(f"  Note: {x}" for x in self.notes)]
-        )
+        lines = [*self.safeguards, *(f"Note: {x}" for x in self.notes)]
+        return "\n  ".join([f"{head}, dt {model.dt:g}; {self.status}", *lines])
 
     def plot(self) -> Any:
         """Draw it steering its own model through set points across the range. Returns the figure."""
@@ -169,8 +205,9 @@ class Controller:
         return rehearse(self).plot()
 
 
-def _fill(readings: Array, values: Any) -> None:
-    """One number may be the set point of every output, but it is not a reading of every sensor."""
-    if len(readings) > 1 and np.size(values) != len(readings):
+def _fill(signal: Array, values: Any, shared: bool = False) -> None:
+    """A bare number may be `shared`, as the set point of every output. A list of one is not, and
+    no number is the reading of every sensor."""
+    if len(signal) > 1 and np.size(values) != len(signal) and (np.ndim(values) or not shared):
         raise ValueError
-    readings[:] = values
+    signal[:] = values

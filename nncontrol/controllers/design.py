@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, Indices, check_size, count, limit_pair, numbers
+from nncontrol.arrays import Array, Indices, check_kind, check_size, count, limit_pair, numbers
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Adaptive
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.designs.neural_indirect import training_problem
 from nncontrol.controllers.known_model import with_ranges
 from nncontrol.controllers.reference import Reference
-from nncontrol.controllers.review import check_model, obstacles
+from nncontrol.controllers.review import check_model, obstacles, safeguards
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.systems import Block, as_diagram
@@ -59,12 +59,12 @@ def design_controller(
             or `NeuralIndirect()`.
         seed: Fixes the runs on which it is tuned.
     """
-    if design is not None and not isinstance(design, Design):
-        raise TypeError(f"design must be one such as nc.PID() or nc.Predictive(), not {design!r}")
+    check_kind(design or Adaptive(), Design, "design", "one such as nc.PID() or nc.Predictive()")
     with single_threaded_algebra():
         options = rate_limits, manipulated, sensor_range, safe_input, adapt
         task = _task(model, reference_model, limits, seed, *options)
         controller = (design or Adaptive()).build(task)
+        controller.safeguards = safeguards(task)
         controller.notes += obstacles(controller)
     return controller
 
@@ -146,7 +146,7 @@ def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:
     names = list(model.input_labels)
     if chosen is None:
         chosen = range(len(names))
-    wanted: Sequence[Any] = [chosen] if isinstance(chosen, str) else chosen
+    wanted: Sequence[Any] = [chosen] if isinstance(chosen, str | int) else chosen
     found = [names.index(x) if x in names else x for x in wanted]
     if not found or len(set(found)) < len(found) or not set(found) <= set(range(len(names))):
         raise ValueError(
@@ -174,6 +174,8 @@ def _rates(rates: Any, moves: int) -> tuple[Array, Array]:
     is_pair = isinstance(rates, tuple) or (
         np.ndim(rates) and len(rates) == 2 and np.max(rates[0]) < 0
     )
+    if not is_pair and (numbers(rates, "rate_limits") <= 0).any():
+        raise ValueError(f"rate_limits must be a positive size, or (down, up), not {rates!r}")
     down, up = limit_pair(rates if is_pair else (np.negative(rates), rates), moves, "rate_limits")
     if (down >= 0).any() or (up <= 0).any():
         raise ValueError(

@@ -74,6 +74,7 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array, settling: in
         dt,
         names,
         experience,
+        lags=model.lags if isinstance(model, Model) else None,
     )
 
 
@@ -93,7 +94,7 @@ def _explored(
         ]
         u, starts = np.column_stack(steps), np.arange(0, ROWS, rows)
         with np.errstate(all="ignore"):
-            core = sampled_for(plant, Batch(u, u[:, :0], starts[:, None] + [0, rows], dt))
+            core = sampled_for(plant, Batch(u, u[:, :0], np.add.outer(starts, [0, rows]), dt))
             poles = np.linalg.eigvals(local(core, core.x0[None], u[:1]).A)
             time_constant = 1 / abs(1 - np.abs(poles).max(initial=0))
             if rows == ROWS and not time_constant < SLOWEST:
@@ -105,7 +106,7 @@ def _explored(
             stride = max(1, round(stretches.get(rows, 1)))
             run = _runs(core, u.reshape(len(starts), rows, -1), stride)
             y = run.y.reshape(len(starts), rows, -1)
-            if np.abs(y).max() < 1e12 and y.std() < 20 * y[:, : rows // 4].std():
+            if np.abs(y).max() < 1e12 and y.std() <= 20 * y[:, : rows // 4].std():
                 return core, u, run, None if rows == ROWS else rows * stride
     raise ValueError(f"{plant.name!r} diverges within ten samples; shorten its sample time")
 

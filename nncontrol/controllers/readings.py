@@ -3,7 +3,7 @@
 1. A reading that is NaN, or outside the sensor's range, is missing.
 2. One that jumps further than the plant can move is missing until the next two agree with it.
 3. Any other is believed, a repeated one too, unless the sensor was noisy and stopped in mid-range.
-4. A reading that moved away from the set point without a jump, and stopped beyond all earlier ones,
+4. A reading that moved away from the set point step by step, and stopped beyond all earlier ones,
    is at the end of the scale. It says which way to push, for as long as it takes.
 5. Otherwise a sensor is dead once it has been missing, or has not answered a push, for the plant's
    response time. It is alive again as soon as its reading moves.
@@ -13,95 +13,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nncontrol.controllers.law import Rest
+from nncontrol.controllers.law import Memory, Rest
 from nncontrol.controllers.task import Task
+from nncontrol.controllers.wild_samples import CONFIRMATIONS, LARGEST, NOISE_PEAK, Believed
 
-# In standard deviations of a signal. Beyond this it is an overflow code, and its square would
-# overflow the law's arithmetic.
-LARGEST = 1e9
-CONFIRMATIONS = 2
 # A load may drive the plant this many times as fast as the actuator can.
 OUTRUNNING = 3.0
-# A move within this share of the span is never a jump, since a coarse sensor makes such steps.
-COARSEST_STEP = 0.1
-# Noise stays within this many times its mean move, or its standard deviation.
-NOISE_PEAK = 6.0
-# The mean move is over this many of the latest changes.
-MOVES_COUNTED = 10
+# Shares of an output's span: a move that is never a jump, since a coarse sensor makes such steps,
+# and one away from the set point that is more than noise.
+COARSEST_STEP, RECEDING = 0.1, 0.03
 # A push is this share of the actuator's range: more than friction and backlash usually swallow.
 PUSH = 0.2
-# The fewest samples to wait for an answer, since a model may lack a few samples of delay.
-SHORTEST_WAIT = 10
-# White noise turns at two samples in three. This share of the latest so many makes a sensor noisy.
-NOISY, TURNS_COUNTED = 0.5, 20
+# White noise turns at two samples in three. A sensor is noisy if it has turned at this share of
+# the latest so many, by this many steps of its resolution: a coarse one can dither, and then rest.
+NOISY, TURNS_COUNTED, NOISY_STEPS = 0.4, 20, 10
 # Differences below this share of the noise are rounding.
 ROUNDING = 1e-3
-# The end of a scale is sought in this share at either end of the sensor's range or, if that is not
-# given, of the range that a plant which settles was seen in.
+# A scale ends within this share of either end of the sensor's range or, if that is not given, of
+# the range that a plant which settles was seen in. In between is mid-range.
 END_OF_SCALE, END_OF_RECORD = 0.1, 1 / 3
 # The share of a slow sensor's extra time that is kept at each new reading.
 GRACE_KEPT = 0.9
-
-
-class Filtered(NamedTuple):
-    """What rules 1 and 2 remember of each output and measured disturbance.
-
-    Attributes:
-        reading: The last one believed.
-        change: Its last change.
-        previous: The last one in range, believed or not.
-        jitter: The mean move of those, which shows the noise and the speed that there really are.
-        missed: For how many samples none has been believed. `LARGEST` before the first.
-    """
-
-    reading: Any
-    change: Any
-    previous: Any
-    jitter: Any
-    missed: Any
-
-    def updated(self, value: Any, valid: Any, gate: Any) -> "Filtered":
-        """`gate` is how far the signal can move from rest in one sample."""
-        gate, first = gate + NOISE_PEAK * self.jitter, self.missed >= LARGEST
-        move = np.where(valid & ~first, abs(value - self.previous), 0)
-        possible = first | (abs(value - self.reading) <= gate * (1 + self.missed))
-        confirmed = (self.missed >= CONFIRMATIONS) & (move <= gate)
-        believed = valid & (possible | confirmed)
-        moved = believed & ~first & (value != self.reading)
-        return Filtered(
-            np.where(believed, value, self.reading),
-            np.where(moved, value - self.reading, self.change),
-            np.where(valid, value, self.previous),
-            self.jitter + np.where(move > 0, np.minimum(move, gate) - self.jitter, 0) / MOVES_COUNTED,
-            np.where(believed, 0, self.missed + 1),
-        )
-
-
-class Watched(NamedTuple):
-    """What rules 3 to 5 remember of each sensor.
-
-    Attributes:
-        lowest: The lowest reading since the last jump.
-        highest: The highest.
-        receded: Whether it came to its reading by steps away from the set point.
-        turning: The share of the latest samples at which it turned, without a repeat among them.
-        holding: The inputs' effect that would hold the output still: their own, lagged by the
-            response time, less the trend of an integrating output.
-        held: The same when the reading last moved.
-        unanswered: For how many samples it should have moved.
-        exhausted: Whether the input has reached its limit in that time.
-        grace: The extra time that a slow sensor has been taking.
-    """
-
-    lowest: Any
-    highest: Any
-    receded: Any
-    turning: Any
-    holding: Any
-    held: Any
-    unanswered: Any
-    exhausted: Any
-    grace: Any
 
 
 class Verdict(NamedTuple):
@@ -110,6 +42,7 @@ class Verdict(NamedTuple):
     Attributes:
         reading: The last one believed.
         seen: This sample's is believed.
+        faulty: It is not, and that is more than a chance repeat.
         live: It is new, and did not jump.
         informative: It is one to learn from.
         unheard: There has been none yet.
@@ -119,6 +52,7 @@ class Verdict(NamedTuple):
 
     reading: Any
     seen: Any
+    faulty: Any
     live: Any
     informative: Any
     unheard: Any
@@ -126,8 +60,40 @@ class Verdict(NamedTuple):
     restart: Any
 
 
+class _Sample(NamedTuple):
+    """The outputs at the last sample and at this one, and their goals at both."""
+
+    last: Believed
+    now: Believed
+    last_goal: Any
+    goal: Any
+    moved: Any
+    jumped: Any
+
+
+class _End(NamedTuple):
+    """Whether a reading is `extreme` and outside mid-range, whether that makes it a `bound`, and
+    whether the set point has just `crossed` to the side from which it came."""
+
+    extreme: Any
+    bound: Any
+    crossed: Any
+
+
 class Readings:
-    """The rules, with their sizes taken from the model. Signals are in scaled units."""
+    """The rules, with their sizes taken from the model. Signals are in scaled units.
+
+    Beside what `Believed` holds, each output's memory has:
+        lowest, highest: Its extremes since the last jump.
+        receded: How far it has moved away from the set point.
+        resolution: Its smallest move.
+        turning: The share of the latest samples at which it turned, with no repeat among them.
+        holding: The inputs' effect that would hold it still: their own, lagged by the response
+            time, less the trend of an integrating output. `held` is that at its last move.
+        unanswered: For how many samples it should have moved.
+        exhausted: Whether an input has reached its limit in that time.
+        grace: The extra time that a slow sensor has been taking.
+    """
 
     def __init__(self, task: Task) -> None:
         self.task, dynamics = task, task.dynamics
@@ -135,102 +101,130 @@ class Readings:
         self.gate = np.maximum(
             OUTRUNNING * dynamics.speed + NOISE_PEAK * task.noise, COARSEST_STEP * self.span
         )
-        self.push = PUSH * (np.abs(dynamics.gain[:, task.manipulated]) * room).max(axis=1)
-        self.patience = np.maximum(dynamics.samples, SHORTEST_WAIT) + task.lags.max()
+        self.reach = (np.abs(dynamics.gain[:, task.manipulated]) * room).max(axis=1)
         scale = task.model.scalings[1].inward(np.array(task.sensor_range))
         stated = np.isfinite(scale).all(axis=0)
         low, high = np.where(stated, scale, task.output_range)
         end = np.where(stated, END_OF_SCALE, np.where(dynamics.integrating, 1, END_OF_RECORD))
         self.mid_range = low + end * (high - low), high - end * (high - low)
 
-    def at_rest(self, rest: Rest, u: Any, given: Any) -> tuple[Filtered, Watched]:
+    def at_rest(self, rest: Rest, u: Any, given: Any) -> Memory:
         """`u` holds the plant still, and `given` says whether `rest.y` counts as a reading."""
         no, values = np.zeros(len(rest.y)), np.concatenate([rest.y, rest.measured])
-        missed = np.append(np.where(given, no, LARGEST), np.full(len(rest.measured), LARGEST))
         holding = self.task.dynamics.gain @ self.task.merged(u, rest.measured)
         return (
-            Filtered(values, 0 * values, values, 0 * values, missed),
-            Watched(no + LARGEST, no - LARGEST, no, no, holding, holding, no, no, no),
+            Believed.at(values, np.append(no + given, 0 * rest.measured))._asdict()
+            | {"lowest": no + LARGEST, "highest": no - LARGEST, "holding": holding, "held": holding}
+            | {"resolution": no + LARGEST}
+            | dict.fromkeys(("receded", "turning", "unanswered", "exhausted", "grace"), no)
         )
 
     def screened(self, y: Any, measured: Any) -> tuple[Any, Any]:
-        """Rule 1. The readings side by side in scaled units, and which of them are valid."""
+        """Rule 1. The outputs and measured disturbances in scaled units, and which are valid."""
         task, (low, high) = self.task, self.task.sensor_range
         y = task.model.scalings[1].inward(np.where((low <= y) & (y <= high), y, np.inf))
         values = np.concatenate([y, task.scaling(task.measured).inward(measured)])
         return values, abs(values) < LARGEST
 
     def checked(
-        self, last: Filtered, was: Watched, values: Any, valid: Any, u: Any, *goals: Any
-    ) -> tuple[Verdict, Filtered, Watched]:
-        """`u` is the last input, and `goals` are the last sample's and this one's."""
+        self, memory: Memory, values: Any, valid: Any, u: Any, goal: Any
+    ) -> tuple[Verdict, Memory]:
+        """Rules 2 to 5, after the input `u`."""
         task, m = self.task, self.task.outputs
         # Nothing is known of how fast a disturbance moves, so it may cross its range at once.
         gates = np.append(self.gate, OUTRUNNING * np.ptp(task.input_range, axis=0)[task.measured])
-        now = last.updated(values, valid, gates)
-        effect = task.dynamics.gain @ task.merged(u, now.reading[m:])
-        at_limit = (task.loops == np.arange(m)[:, None]) * 1.0 @ task.is_at_limit(u) > 0
-        outputs = (Filtered._make(field[:m] for field in each) for each in (last, now))
-        verdict, watched = self._watched(was, *outputs, effect, at_limit, goals)
-        return verdict, now, watched
+        before = Believed._make(memory[name] for name in Believed._fields)
+        after = before.updated(values, valid, gates)
+        last, now = (Believed._make(field[:m] for field in each) for each in (before, after))
+        step = abs(now.reading - last.reading)
+        moved = (now.missed == 0) & (last.unheard | (step > 0))
+        jumped = moved & (last.unheard | (step > last.gate(self.gate)))
+        sample = _Sample(last, now, memory["goal"], goal, moved, jumped)
 
-    def _watched(
-        self, was: Watched, last: Filtered, now: Filtered, effect: Any, at_limit: Any, goals: Any
-    ) -> tuple[Verdict, Watched]:
-        task, y, first, believed = self.task, now.reading, last.missed >= LARGEST, now.missed == 0
-        step, error = abs(y - last.reading), abs(y - goals[1])
-        moved = believed & (first | (step > 0))
-        jumped = moved & (first | (step > self.gate + NOISE_PEAK * last.jitter))
-        live = moved & ~jumped
-
-        # Rule 4. A sensor that fails in one step from the set point has not receded from it.
-        lowest = np.where(jumped, LARGEST, np.minimum(was.lowest, np.where(live, y, LARGEST)))
-        highest = np.where(jumped, -LARGEST, np.maximum(was.highest, np.where(live, y, -LARGEST)))
-        extreme = np.where(now.change > 0, y >= highest, y <= lowest)
-        at_end = extreme & ~((self.mid_range[0] < y) & (y < self.mid_range[1]))
-        was_beyond, beyond = (at_end & (now.change * (y - goal) > 0) for goal in goals)
-        receded = np.where(moved, live & beyond & (error > 2 * step), was.receded != 0)
-        bound = receded & beyond
-
-        # Rule 5. With the input at its limit, any push will do that the sensor could resolve.
-        resolved = np.minimum(NOISE_PEAK * (abs(now.change) + task.noise), self.push)
-        pushed = abs(effect - was.held) > np.where(at_limit, resolved, self.push)
-        pushed = pushed | at_limit & (abs(now.change) > self.gate)
-        noisy, patience = (was.turning > NOISY) & ~at_end, self.patience + was.grace
-        due = noisy | pushed & ~bound & (error > ROUNDING * task.noise)
+        end, of_end = self._end_of_scale(memory, sample)
+        noisy = (memory["turning"] > NOISY) & (now.jitter > NOISY_STEPS * memory["resolution"])
+        noisy = noisy & ~end.extreme
+        pushed, at_limit, of_push = self._push(memory, sample, end, u, after.reading[m:])
+        patience = task.patience + memory["grace"]
+        due = noisy | pushed & ~end.bound | (memory["unanswered"] > patience)
         # A new set point is worth another push if the last stopped short of the limit, or was
         # aimed beyond what may be the end of the scale.
-        again = (goals[0] != goals[1]) & ~noisy & ((was.exhausted == 0) | beyond & ~was_beyond)
-        waiting = (due | (was.unanswered > patience)) & ~moved & ~again
-        unanswered = np.where(waiting, was.unanswered + 1, 0)
-        was_dead = np.maximum(last.missed, was.unanswered) > patience
+        again = (goal != memory["goal"]) & ~noisy & ((memory["exhausted"] == 0) | end.crossed)
+        waiting = due & ~moved & ~again
+        unanswered = np.where(waiting, memory["unanswered"] + 1, 0)
+        was_dead = np.maximum(last.missed, memory["unanswered"]) > patience
         dead = np.maximum(now.missed, unanswered) > patience
 
-        turned = (now.change * last.change < 0) & (step > ROUNDING * task.noise)
-        turning = np.where(was.unanswered == 0, was.turning, 0)
-        turning = turning + (np.where(turned, 1, 0) - turning) / TURNS_COUNTED
-        trend = np.where(live & task.dynamics.integrating, y - last.reading, 0)
-        lag = task.dynamics.samples + task.lags.max()
-        holding = was.holding + (effect - was.holding) / lag - trend
-        gap = np.maximum(last.missed, np.where(moved, was.unanswered, 0))
-        gap = np.where(believed & ~first, np.minimum(gap, patience), 0)
-        seen = believed & ~dead & ~(noisy & (unanswered > CONFIRMATIONS))
-        return Verdict(
-            reading=y,
+        seen = (now.missed == 0) & ~dead & ~(noisy & waiting)
+        verdict = Verdict(
+            reading=now.reading,
             seen=seen,
-            live=live | moved & first,
-            informative=seen & (live | ~bound & ~waiting & (abs(now.change) < self.gate)),
-            unheard=now.missed >= LARGEST,
+            faulty=(now.missed > 0) | dead | noisy & (unanswered > CONFIRMATIONS),
+            live=moved & (~jumped | last.unheard),
+            informative=seen & ~jumped & (moved | ~(end.bound | waiting | now.abrupt)),
+            unheard=now.unheard,
             dead=dead,
             restart=(dead != was_dead) | jumped & (step > self.span),
-        ), Watched(
-            lowest=lowest,
-            highest=highest,
-            receded=receded,
-            turning=np.where(moved, turning, np.where(noisy | ~believed, was.turning, 0)),
-            holding=holding,
-            held=np.where(moved, holding, was.held),
-            unanswered=unanswered,
-            exhausted=waiting & (at_limit | (was.exhausted != 0)),
-            grace=np.maximum(np.where(moved, GRACE_KEPT, 1) * was.grace, gap),
         )
+        exhausted = waiting & (at_limit | (memory["exhausted"] != 0))
+        remembered = after._asdict() | of_end | of_push | self._habits(memory, sample, noisy)
+        return verdict, remembered | {"unanswered": unanswered, "exhausted": exhausted}
+
+    def _end_of_scale(self, memory: Memory, sample: _Sample) -> tuple[_End, Memory]:
+        """Rule 4."""
+        last, now, last_goal, goal, moved, jumped = sample
+        y, (low, high) = now.reading, self.mid_range
+        lowest = np.where(moved, np.minimum(memory["lowest"], y), memory["lowest"])
+        highest = np.where(moved, np.maximum(memory["highest"], y), memory["highest"])
+        lowest, highest = np.where(jumped, LARGEST, lowest), np.where(jumped, -LARGEST, highest)
+        extreme = np.where(now.change > 0, y >= highest, y <= lowest) & ~((low < y) & (y < high))
+        was_beyond, beyond = (extreme & (now.change * (y - x) > 0) for x in (last_goal, goal))
+        crossed = beyond & ~was_beyond
+
+        away = (y - last.reading) * np.sign(y - goal)
+        receded = np.where(jumped, 0, np.clip(memory["receded"] + away, 0, abs(y - goal)))
+        # An integrating output that was driven past the end may be any distance beyond it.
+        overrun = crossed & (memory["exhausted"] != 0) & self.task.dynamics.integrating
+        receded = np.where(overrun, abs(y - goal), receded)
+        # The last step does not count, since it may be the failure itself.
+        bound = beyond & ~now.abrupt & (receded - abs(now.change) > RECEDING * self.span)
+        remembered = {"lowest": lowest, "highest": highest, "receded": receded}
+        return _End(extreme, bound, crossed), remembered
+
+    def _push(
+        self, memory: Memory, sample: _Sample, end: _End, u: Any, measured: Any
+    ) -> tuple[Any, Any, Memory]:
+        """Whether the inputs should have moved the reading, and whether they are at a limit."""
+        task, (last, now, _, goal, moved, jumped) = self.task, sample
+        effect = task.dynamics.gain @ task.merged(u, measured)
+        at_limit = 1.0 * (task.loops == np.arange(task.outputs)[:, None]) @ task.is_at_limit(u) > 0
+        # At a limit, any push will do that the sensor could resolve. Short of one, an output that
+        # may be beyond the scale needs all that the actuator has.
+        resolved = np.minimum(NOISE_PEAK * (memory["resolution"] + task.noise), PUSH * self.reach)
+        hidden = end.extreme & ~now.abrupt & (now.change * (now.reading - goal) >= 0)
+        needed = np.where(at_limit, resolved, np.where(hidden, 1, PUSH) * self.reach)
+        pushed = (abs(effect - memory["held"]) > needed) | at_limit & now.abrupt
+
+        trend = np.where(~jumped & task.dynamics.integrating, now.reading - last.reading, 0)
+        lag = task.dynamics.samples + task.lags.max()
+        holding = memory["holding"] + (effect - memory["holding"]) / lag - trend
+        remembered = {"holding": holding, "held": np.where(moved, holding, memory["held"])}
+        return pushed & (abs(now.reading - goal) > ROUNDING * task.noise), at_limit, remembered
+
+    def _habits(self, memory: Memory, sample: _Sample, noisy: Any) -> Memory:
+        """How fine the sensor is, how noisy, and how slow."""
+        task, last, now, moved = self.task, sample.last, sample.now, sample.moved
+        turned = (now.change * last.change < 0) & (abs(now.change) > ROUNDING * task.noise)
+        turning = np.where(memory["unanswered"] == 0, memory["turning"], 0)
+        turning = turning + (turned - turning) / TURNS_COUNTED
+        unmoved = np.where(noisy | (now.missed > 0), memory["turning"], 0)
+
+        gap = np.maximum(last.missed, np.where(moved, memory["unanswered"], 0))
+        gap = np.minimum(gap, task.patience + memory["grace"])
+        kept = np.where(moved, GRACE_KEPT, 1) * memory["grace"]
+        step = np.where(now.change == 0, LARGEST, abs(now.change))
+        return {
+            "resolution": np.minimum(memory["resolution"], step),
+            "turning": np.where(moved, turning, unmoved),
+            "grace": np.maximum(kept, np.where((now.missed == 0) & ~last.unheard, gap, 0)),
+        }

@@ -36,7 +36,7 @@ class Reference(NamedTuple):
         )
         matrices = state_space(system)
         if system.isctime(strict=True):
-            matrices = state_space(control.ss(*matrices, dt=0).sample(dt))
+            matrices = state_space(control.ss(*matrices, 0, remove_useless_states=False).sample(dt))
         copies = np.eye(outputs if system.issiso() else 1)
         A, B, C, D = (np.kron(copies, matrix) for matrix in matrices)
         if D.shape != (outputs, outputs):

@@ -26,12 +26,41 @@ def check_model(task: Task) -> None:
                 f"the limits of {name}, [{a:g}, {b:g}], lie outside the [{least:g}, {most:g}] of "
                 "the record; give them in the record's units, or log that range"
             )
+    levels = model.scalings[1].outward(np.array([point.y for point in task.points]))
+    for name, rests, a, b in zip(model.output_labels, levels.T, *task.sensor_range, strict=True):
+        if not a < np.median(rests) < b:
+            raise ValueError(
+                f"{name} rests near {np.median(rests):.3g}, outside its sensor_range, [{a:g}, {b:g}]; "
+                "give that in the record's units"
+            )
     reach = np.abs(step_response(task.slopes)[1]).max(axis=(0, 1, 3))
     for name, effect in zip(model.output_labels, reach, strict=True):
         if not effect > 1e-3:
             raise ValueError(
                 f"in the model, no manipulated input affects {name}; log a richer record"
             )
+
+
+def safeguards(task: Task) -> list[str]:
+    """What the controller does without a reading, in words."""
+    model, lines = task.model, []
+    for output, name in enumerate(model.output_labels):
+        low, high = (end[output] for end in task.sensor_range)
+        believed = f"from {low:g} to {high:g}" if np.isfinite([low, high]).any() else "at any value"
+        lines.append(
+            f"Sensor {name}: believed {believed}, and dead after {task.patience[output]:.0f} "
+            "samples without an answer"
+        )
+        for move in np.flatnonzero(task.loops == output):
+            safe, first = task.safe_input[move], task.first_input[move]
+            start = "the model's steady input" if np.isnan(first) else f"{first:g}"
+            what = (
+                f"its last healthy value, and {start} before the first reading (no safe_input)"
+                if np.isnan(safe)
+                else f"its safe_input, {safe:g}, as it is before the first reading"
+            )
+            lines.append(f"  Without it, {model.input_labels[task.manipulated[move]]} is at {what}")
+    return lines
 
 
 def obstacles(controller: Controller) -> list[str]:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.controllers.fallback import Fallback, Healthy
+from nncontrol.controllers.fallback import Fallback
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.layout import Layout
-from nncontrol.controllers.readings import LARGEST, Filtered, Readings, Watched
+from nncontrol.controllers.readings import Readings
 from nncontrol.controllers.rest_map import RestMap
+from nncontrol.controllers.wild_samples import LARGEST
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
 from nncontrol.diagrams.tracing import Values
@@ -70,66 +71,55 @@ class Shell:
     def _step(self, x: Any, signals: Any, p: Any) -> tuple[Any, Any]:
         task, state, m = self.task, self.layout.unpack(x), self.task.outputs
         r, y, applied, measured = np.split(signals, np.cumsum([*self.signals.values()])[:-1])
-        told = abs(self.moved.inward(applied) - task.usable_range.mean(axis=0)) <= (
-            FARTHEST * np.ptp(task.usable_range, axis=0)
-        )
-        applied = np.where(told, applied, state["command"])
+        distance = abs(self.moved.inward(applied) - task.usable_range.mean(axis=0))
+        told = distance <= FARTHEST * np.ptp(task.usable_range, axis=0)
+        applied, is_known = np.where(told, applied, state["command"]), told | state["stepped"]
         values, valid = self.readings.screened(y, measured)
-        start = self._start(state, values, valid, applied, told | state["stepped"], p)
+        start = self._start(state, values, valid, applied, is_known, p)
         memory = _unless(state["informed"], state, self._at_rest(start, state["start_given"]))
         informed = state["informed"] | state["start_given"] | np.any(valid[:m])
 
         last = np.where(told, applied, memory["command"])
-        set_point = np.where(abs(self.sensed.inward(r)) < LARGEST, r, memory["set_point"])
-        reference = self._reference(memory, set_point, last)
-        goal, u = reference["goal"], self.moved.inward(last)
-        target = goal + task.reference.C @ reference["transient"]
-        verdict, filtered, watched = self.readings.checked(
-            _fields(Filtered, memory), _fields(Watched, memory), values, valid, u, memory["goal"], goal
-        )
-        steady = self._steady(goal, p)
-        healthy = self.fallback.updated(_fields(Healthy, memory), verdict, u, goal, steady)
+        own = self._reference(memory, r, last)
+        goal, u = own["goal"], self.moved.inward(last)
+        target, steady = goal + task.reference.C @ own["transient"], self._steady(goal, p)
+        verdict, checks = self.readings.checked(memory, values, valid, u, goal)
+        own |= checks | self.fallback.updated(memory, verdict, u, goal, steady)
+        complete = ~np.any(verdict.faulty) & np.all(checks["missed"] == 0) & np.all(own["r"] == r)
 
         # The law is told that a loop without a sensor is on target, and may not move its input.
         # So it goes on with the other loops.
         y = np.where(verdict.dead, target, verdict.reading)
         restart = verdict.restart & state["informed"]
+        is_imposed = (verdict.dead | restart)[task.loops]
         imposed = np.where(
             verdict.dead[task.loops],
-            self.fallback.input(healthy, verdict, steady, applied, told),
-            self.moved.outward(self._steady(y, p) + healthy.offset),
+            self.fallback.input(own, verdict, steady, applied, told),
+            self.moved.outward(self._steady(y, p) + own["offset"]),
         )
-        rates = [np.where(informed | told | state["stepped"], x, x * np.inf) for x in task.rates]
+        rates = (np.where(informed | is_known, rate, rate * np.inf) for rate in task.rates)
         lowest, highest = (np.clip(last + rate, *task.limits) for rate in rates)
-        is_imposed, imposed = (verdict.dead | restart)[task.loops], np.clip(imposed, lowest, highest)
+        imposed = np.clip(imposed, lowest, highest)
         floor, ceiling = (np.where(is_imposed, imposed, end) for end in (lowest, highest))
-        complete = np.all(filtered.missed == 0) & np.all(verdict.seen) & np.all(set_point == r)
         now = Now(
             goal=goal,
-            transient=reference["transient"],
+            transient=own["transient"],
             target=target,
             y=y,
             seen=verdict.seen | verdict.dead,
             u=u,
             slip=(last - memory["command"]) / self.moved.spread,
-            measured=filtered.reading[m:],
+            measured=checks["reading"][m:],
             lowest=self.moved.inward(floor),
             highest=self.moved.inward(ceiling),
-            stirred=reference["stir"] > SMALLEST_STIR,
+            stirred=own["stir"] > SMALLEST_STIR,
             learning=state["learning"] * (complete & np.all(verdict.informative)),
         )
-        held = self.moved.inward(np.where(is_imposed, imposed, last))
-        rest = self._law_start(state, start, now, held, p)
-        running = state["started"] & ~np.any(restart)
-        decision = self.law.decide(memory | _unless(running, state, self.law.at_rest(rest, p)), now, p)
+        rest = self._law_start(state, start, now, np.where(is_imposed, now.lowest, u), p)
+        of_law = _unless(state["started"] & ~np.any(restart), state, self.law.at_rest(rest, p))
+        decision = self.law.decide(memory | of_law, now, p)
+        command, sound = self._command(decision, u, floor, ceiling)
 
-        # A law that has failed holds the last input, and starts afresh.
-        parts = [decision.u, *decision.memory.values()]
-        sound = sum(np.sum(abs(lift(part))) for part in parts) < BLOWN_UP
-        wanted, slack = self.moved.outward(np.where(sound, decision.u, u)), 1e-9 * self.moved.spread
-        command = np.where(
-            wanted < floor + slack, floor, np.where(wanted > ceiling - slack, ceiling, wanted)
-        )
         flags = {
             Status.ADAPTING: now.learning,
             Status.PAUSED: (1 - now.learning) * self.law.adapts,
@@ -138,24 +128,32 @@ class Shell:
             Status.BAD_MEASUREMENT: ~complete,
             Status.FALLEN_BACK: np.any(is_imposed) | ~sound | decision.fallen_back,
         }
-        own = reference | filtered._asdict() | watched._asdict() | healthy._asdict()
-        own |= {"set_point": set_point, "measured": now.measured, "command": command, "applied": last}
+        own |= {"measured": now.measured, "command": command, "applied": last}
         own |= {"stepped": 1, "informed": informed, "started": informed & sound, "start_given": 0}
         following = self.layout.pack(state | own | decision.memory)
         return following, self._outputs(command, flags, now, decision)
 
+    def _command(self, decision: Decision, u: Any, floor: Any, ceiling: Any) -> tuple[Any, Any]:
+        """The input in the user's units, and whether the law is sound. If not, `u` is held."""
+        parts = [decision.u, *decision.memory.values()]
+        sound = sum(np.sum(abs(lift(part))) for part in parts) < BLOWN_UP
+        wanted, slack = self.moved.outward(np.where(sound, decision.u, u)), 1e-9 * self.moved.spread
+        wanted = np.where(wanted > ceiling - slack, ceiling, wanted)
+        return np.where(wanted < floor + slack, floor, wanted), sound
+
     def _at_rest(self, rest: Rest, given: Any) -> Memory:
-        task, healthy = self.task, self.fallback.at_rest(rest)
-        filtered, watched = self.readings.at_rest(rest, rest.balance + healthy.offset, given)
-        return (filtered._asdict() | watched._asdict() | healthy._asdict()) | {
-            "set_point": np.linalg.inv(task.reference.gain) @ self.sensed.outward(rest.y),
+        reference, healthy = self.task.reference, self.fallback.at_rest(rest)
+        checks = self.readings.at_rest(rest, rest.balance + healthy["offset"], given)
+        own = {
+            "r": np.linalg.inv(reference.gain) @ self.sensed.outward(rest.y),
             "goal": rest.y,
-            "transient": np.zeros(len(task.reference.A)),
+            "transient": np.zeros(len(reference.A)),
             "stir": 0.0,
             "command": self.moved.outward(rest.u),
             "applied": self.moved.outward(rest.u),
             "measured": rest.measured,
         }
+        return checks | healthy | own
 
     def _steady(self, y: Any, p: Any) -> Any:
         """The input that holds the model at `y`."""
@@ -179,14 +177,17 @@ class Shell:
         return Rest._make(np.where(given, *pair) for pair in zip(start, present, strict=True))
 
     def _reference(self, memory: Memory, r: Any, last: Any) -> Memory:
-        """The reference model's goal and transient, and how much the set point has moved of late."""
+        """The last valid set points, the reference model's goal and transient, and how much the
+        set points have moved of late."""
         reference = self.task.reference
+        r = np.where(abs(self.sensed.inward(r)) < LARGEST, r, memory["r"])
         goal = self.sensed.inward(reference.gain @ r)
         change = goal - memory["goal"]
         fading = np.exp(-3 / (self.task.settling + self.task.dead_time + 5))
         # An actuator that does not follow teaches nothing about the plant.
         jammed = np.any((last == memory["applied"]) & (last != memory["command"]))
         return {
+            "r": r,
             "goal": goal,
             "transient": reference.A @ memory["transient"] - reference.rest @ change,
             "stir": np.where(jammed, 0, fading * memory["stir"] + np.sum(abs(change))),
@@ -209,7 +210,3 @@ class Shell:
 
 def _unless(kept: Any, state: Memory, fresh: Memory) -> Memory:
     return {name: np.where(kept, state[name], value) for name, value in fresh.items()}
-
-
-def _fields(kind: Any, memory: Memory) -> Any:
-    return kind._make(memory[name] for name in kind._fields)

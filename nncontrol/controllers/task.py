@@ -14,11 +14,12 @@ from nncontrol.arrays import Array, Indices
 from nncontrol.controllers.dynamics import Dynamics, pairing
 from nncontrol.controllers.reference import Reference
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.identification.data import lags_of
 from nncontrol.identification.model import Model
 from nncontrol.identification.scaling import Scaling
 
 POINTS = 16
+# The fewest samples to wait for an answer, since a model may lack a few samples of delay.
+SHORTEST_WAIT = 10
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Task:
 
     @property
     def lags(self) -> Indices:
-        return lags_of(self.model.delays)
+        return self.model.lags
 
     @property
     def dead_time(self) -> int:
@@ -135,10 +136,17 @@ class Task:
                 break
         return min(found, key=lambda point: 100 * point.drift + np.nansum(abs(point.y - y)))
 
+    def _readable_range(self) -> Array:
+        """The outputs' range, moved and narrowed as little as takes it within the sensors'."""
+        scale = self.model.scalings[1].inward(np.array(self.sensor_range))
+        width = np.minimum(np.ptp(self.output_range, axis=0), np.ptp(scale, axis=0))
+        low = np.clip(self.output_range[0], scale[0], scale[1] - width)
+        return np.array([low, low + width])
+
     @cached_property
     def points(self) -> list[OperatingPoint]:
         """Rest points across the range of the data that the actuator can hold with some to spare."""
-        random, (low, high) = np.random.default_rng(self.seed), self.output_range
+        random, (low, high) = np.random.default_rng(self.seed), self._readable_range()
         shares = np.column_stack([random.permutation(np.linspace(0.1, 0.9, POINTS)) for _ in low])
         found = [self.rest_point(low + share * (high - low), margin=0.12) for share in shares]
         return sorted(found, key=lambda point: point.drift)[
@@ -161,6 +169,11 @@ class Task:
     def dynamics(self) -> Dynamics:
         room = self.merged(np.ptp(self.usable_range, axis=0), np.zeros(len(self.measured)))
         return Dynamics.of(self._linearised, room, np.ptp(self.output_range, axis=0))
+
+    @property
+    def patience(self) -> Array:
+        """For how many samples each output's sensor may be silent: about its response time."""
+        return np.maximum(self.dynamics.samples, SHORTEST_WAIT) + self.lags.max()
 
     @cached_property
     def loops(self) -> Indices:

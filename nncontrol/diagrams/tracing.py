@@ -25,6 +25,10 @@ class Values(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         raise ValueError(f"the equations use a parameter {name!r}, but there are only {list(self)}")
 
+    def __getattribute__(self, name: str) -> Any:
+        # A parameter may bear the name of a dictionary's method, such as `values`.
+        return self[name] if name in self else super().__getattribute__(name)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)

@@ -73,8 +73,8 @@ def _with(form: Callable[[Symbol], Any], argument: Any) -> Any:
     if type(argument) is partial:
         return partial(argument.func, *(_with(form, x) for x in argument.args), **argument.keywords)
     if isinstance(argument, dict):
-        changed = {key: _with(form, value) for key, value in argument.items()}
-        if any(changed[key] is not value for key, value in argument.items()):
+        changed = {key: _with(form, argument[key]) for key in argument}
+        if any(changed[key] is not argument[key] for key in argument):
             return type(argument)(changed)
     return argument
 

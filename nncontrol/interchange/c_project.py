@@ -1,6 +1,8 @@
 """A model or a controller as a header, a source file and a self-test."""
 
 import re
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +55,7 @@ class _Interface(NamedTuple):
     result: tuple[str, tuple[str, ...]]
     replayed: Array
     is_controller: bool
+    safeguards: Sequence[str] = ()
 
 
 def export_c(
@@ -126,7 +129,13 @@ def _controller_interface(controller: Controller) -> _Interface:
     signals = {"r": sensed, "y": sensed, "applied": moved, "measured": measured}
     replayed = _steered(controller)
     return _Interface(
-        controller.diagram, controller.state, signals, ("u", moved), replayed, is_controller=True
+        controller.diagram,
+        controller.state,
+        signals,
+        ("u", moved),
+        replayed,
+        True,
+        controller.safeguards,
     )
 
 
@@ -153,14 +162,19 @@ def _step_signature(name: str, face: _Interface, real: str) -> str:
 
 def _as_comment(text: str) -> str:
     """Only characters that can neither end a comment, nor continue a line, nor form a trigraph."""
-    return re.sub(r"[^A-Za-z0-9 _.,:()\[\]%+-]", "_", text)[:60]
+    return re.sub(r"[^A-Za-z0-9 _.,:;'()\[\]%+-]", "_", text)
 
 
 def _header(name: str, face: _Interface, body: CBody, export: Export) -> str:
     channels = [*face.signals.items(), face.result]
     listing = "".join(
-        f"\n *   {x}[{len(names)}]: {', '.join(map(_as_comment, names)) or 'none'}"
+        f"\n *   {x}[{len(names)}]: {', '.join(_as_comment(n)[:60] for n in names) or 'none'}"
         for x, names in channels
+    )
+    listing += "\n *" * face.is_controller + "".join(
+        f"\n * {line}"
+        for text in face.safeguards
+        for line in textwrap.wrap(_as_comment(text), 96, subsequent_indent="    ")
     )
     period = f" Call step every {face.diagram.dt:g} units of time." if face.diagram.dt else ""
     flags = ",\n".join(f"    {name.upper()}_{flag.name} = {flag.value}" for flag in Status)

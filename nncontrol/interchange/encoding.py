@@ -9,8 +9,8 @@ from nncontrol.arrays import count, positive, vector
 from nncontrol.associative.hopfield import Hopfield
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.predictive import Planning, PredictiveController
-from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.layout import Layout
+from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.estimation import StatePrior
@@ -162,7 +162,7 @@ def _encode_controller(controller: Controller) -> Data:
         "planning": plan,
         **attributes(task, "limits", "rates", "manipulated", "adapt", "seed"),
         **attributes(task, "sensor_range", "safe_input", "recorded"),
-        **attributes(controller, "adapts", "notes", "state", "outputs"),
+        **attributes(controller, "adapts", "notes", "safeguards", "state", "outputs"),
     }
 
 
@@ -179,6 +179,7 @@ def _controller(data: Data) -> Controller:
     require(fits, "the controller's parts do not fit")
     kind = PredictiveController if data["planning"] else Controller
     controller = kind(diagram, layout, task, bool(data["adapts"]), list(map(str, data["notes"])))
+    controller.safeguards = list(map(str, data["safeguards"]))
     controller.state[:] = shaped(data["state"], diagram.nstates)
     controller.outputs[:] = vector(data["outputs"], diagram.noutputs, "outputs")
     if isinstance(controller, PredictiveController):

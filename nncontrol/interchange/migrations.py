@@ -43,6 +43,9 @@ def _from_version_1(item: Data) -> None:
         sizes = item["model"]["experience"]["error_sizes"]
         item["sensor_range"] = [np.full(sizes.shape[1], end) for end in (-np.inf, np.inf)]
         item["safe_input"] = np.full(len(item["manipulated"]), np.nan)
+        item["safeguards"] = [
+            "It has the guards of release 0.1.0, which doubt healthy sensors; design it again"
+        ]
         # Known equations were given no errors.
         item["recorded"] = bool(sizes.any())
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -89,7 +88,6 @@ def study(
     "dask". The results are the same on any.
     """
     import pandas as pd
-    from joblib import parallel_config
 
     drawn = (
         [count(seed, "seed", 0) for seed in seeds]
@@ -111,12 +109,7 @@ def study(
     run = partial(_run, reference=finite(reference, "reference"), x0=x0)
     jobs = [(c, p, s, seed) for (_, c), (_, p), (_, s), seed in cases]
     rows = []
-    # A predictive controller's solver cannot be shared between threads.
-    shareable = all(controller.is_compiled for controller in tried.values())
-    with (
-        display.progress_bar(len(cases), "study", progress) as bar,
-        nullcontext() if shareable else parallel_config(n_jobs=1),
-    ):
+    with display.progress_bar(len(cases), "study", progress) as bar:
         for (*named, seed), measures in zip(cases, in_workers(run, jobs), strict=True):
             rows.append(
                 {f: name for f, (name, _) in zip(FACTORS, named, strict=True)}

@@ -177,7 +177,9 @@ class AdaptiveLaw(Law):
         effect = (raised - lowered) / (2 * secant[:, None])
         flat = np.sum(abs(effect), axis=1) < FLAT * self.usual_effect
         secant = np.clip(
-            secant * np.where(flat, 2, NARROWING), SECANT, np.ptp(task.usable_range, axis=0) + SECANT
+            secant * np.where(flat, 2, NARROWING),
+            SECANT,
+            np.ptp(task.usable_range, axis=0) + SECANT,
         )
         # The Riccati recursion is the Kalman filter's, with the input's effect as the measurement.
         _, remaining, curvature = kalman_update(cost_to_go, effect, penalty, np.zeros(task.moves))

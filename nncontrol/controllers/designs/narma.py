@@ -115,4 +115,5 @@ def _fitted(
     f, g = (MLP(width, 1, size, output_gain=0.01, seed=task.seed) for size in hidden)
     nets = Static(predict, width + 1, parameters={"linear": np.zeros(width), "f": f, "g": g})
     record = Record(columns, [y[k + delay], np.full(len(k), np.nan)])
-    return train(nets, record, iterations=100, weight_decay=1e-4 * gain**2, progress=False).model
+    options: dict[str, Any] = {"iterations": 100, "standardise": False, "progress": False}
+    return train(nets, record, weight_decay=1e-4 * gain**2, **options).model

@@ -1,6 +1,7 @@
 """The textbook indirect scheme: a network that is trained through the identifier."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,18 +69,13 @@ class NeuralIndirect(Design):
         loop, record = training_problem(task, self.hidden)
         # Short runs first: an untrained controller may not hold an unstable plant for long.
         linear = loop.frozen("net")
+        fitted = partial(train, weight_decay=1e-2, standardise=False, progress=False)
         for samples in (len(record) // STEPS // 2, len(record) // 6, len(record)):
-            fit = train(linear, record[:samples], iterations=30, weight_decay=1e-2, progress=False)
+            fit = fitted(linear, record[:samples], iterations=30)
             linear = min(
                 linear, fit.model, key=lambda one: np.nansum((one(record.u) - record.y) ** 2)
             )
-        loop = train(
-            loop.with_weights(linear.weights),
-            record,
-            iterations=100,
-            weight_decay=1e-2,
-            progress=False,
-        ).model
+        loop = fitted(loop.with_weights(linear.weights), record, iterations=100).model
         shell = Shell(_NeuralLaw(task, self, loop))
         return Controller(shell.diagram("neural indirect"), shell.layout, task, True, [])
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,8 @@ from nncontrol.simulation.status import Status
 
 # The price, in scaled units, of each sample's excursion beyond the output limits.
 EXCURSION_COST = 1e3
+# Equal plans share a solver, and a solver that two threads use at once crashes the process.
+_solving = Lock()
 
 
 @dataclass(frozen=True)
@@ -166,10 +170,15 @@ class PredictiveController(Controller):
         safe, task = super().step(r, y, applied, measured), self.task
         memory, moved = self.layout.unpack(self.state), task.scaling(task.manipulated)
         last = memory["applied"]
-        if (
-            memory["started"]
-            and (planned := self._plan(memory, moved.inward(last), moved.inward(safe))) is not None
-        ):
+        # The plan knows nothing of an input that is imposed for want of a sensor.
+        is_blind = Status.BAD_MEASUREMENT | Status.FALLEN_BACK in self.status
+        planned = None
+        if memory["started"] and not is_blind:
+            # Python runs signal handlers in the main thread, where IPOPT would swallow Ctrl-C.
+            with ThreadPoolExecutor(1) as other:
+                signals = moved.inward(last), moved.inward(safe)
+                planned = other.submit(self._plan, memory, *signals).result()
+        if planned is not None:
             lowest, highest = (np.clip(last + rate, *task.limits) for rate in task.rates)
             # The solver may overstep a bound by its tolerance.
             u = memory["command"][:] = self._u[:] = np.clip(moved.outward(planned), lowest, highest)
@@ -183,7 +192,6 @@ class PredictiveController(Controller):
 
     def _plan(self, memory: dict[str, Array], last: Array, guess: Array) -> Array | None:
         task, plan, reference = self.task, self.planning, self.task.reference
-        solver = _solver(plan.start, plan.step, plan.horizon, task.outputs, plan.most_iterations)
         transient, targets = task.transient_ahead(memory["transient"]), []
         for _ in range(plan.horizon):
             targets.append(memory["goal"] + reference.C @ transient)
@@ -198,13 +206,14 @@ class PredictiveController(Controller):
         resting = np.append(
             memory["estimate"][: task.core.nstates], np.zeros(order - task.core.nstates)
         )
-        solution = solver(
-            x0=each_stage(guess, resting, np.zeros(m)),
-            p=np.hstack([self.state, last, self.diagram.weights["move_penalty"], *targets]),
-            lbx=each_stage(low, -free, np.zeros(m)),
-            ubx=each_stage(high, free, unlimited),
-            lbg=each_stage(np.zeros(order), down, plan.output_limits[0], -unlimited),
-            ubg=each_stage(np.zeros(order), up, unlimited, plan.output_limits[1]),
-        )
-        first = solution["x"].full()[: task.moves, 0]
-        return first if solver.stats()["success"] and np.isfinite(first).all() else None
+        with _solving:
+            solver = _solver(plan.start, plan.step, plan.horizon, m, plan.most_iterations)
+            first = solver(
+                x0=each_stage(guess, resting, np.zeros(m)),
+                p=np.hstack([self.state, last, self.diagram.weights["move_penalty"], *targets]),
+                lbx=each_stage(low, -free, np.zeros(m)),
+                ubx=each_stage(high, free, unlimited),
+                lbg=each_stage(np.zeros(order), down, plan.output_limits[0], -unlimited),
+                ubg=each_stage(np.zeros(order), up, unlimited, plan.output_limits[1]),
+            )["x"].full()[: task.moves, 0]
+            return first if solver.stats()["success"] and np.isfinite(first).all() else None
