@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import check_size, count, generator
+from nncontrol.arrays import check_kind, check_size, count, generator
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Port
@@ -63,6 +63,7 @@ class MLP(Diagram):
         seed: Seed = 0,
         name: str = "mlp",
     ) -> None:
+        check_kind(masks, Mapping, "masks", 'a dictionary such as {"W1": mask}')
         widths = [count(width, "a hidden layer's width") for width in np.atleast_1d(hidden)]
         check_size(len(widths), "hidden layers", MOST_LAYERS, "give one width for each layer")
         ninputs = count(named(inputs, "inputs")[0], "inputs")

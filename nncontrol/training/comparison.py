@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nncontrol import display
-from nncontrol.arrays import count
+from nncontrol.arrays import check_kind, count
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.engines.bptt import BPTT
 from nncontrol.engines.dynamic import DynamicBackprop
@@ -35,7 +35,10 @@ ENGINES = (
     StaticBackprop(),
 )
 DEPTHS = (1, 2, 4, 8, 16, 32, 64, 128)
+# An error of zero is drawn at the size of rounding, since the axes are logarithmic.
 ROUNDING = 1e-16
+# A training whose second half still cut the loss to this share has not converged.
+STILL_FALLING = 0.9
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +66,9 @@ class Comparison:
         shown = self.table.to_string(float_format="{:.3g}".format)
         head = f"Gradients against the exact one, and training by {type(self.optimizer).__name__}"
         fits = [fit for fits in self.fits.values() for fit in fits]
-        unfinished = any(fit.losses[-1] < 0.9 * fit.losses[fit.iterations // 2] for fit in fits)
+        unfinished = any(
+            fit.losses[-1] < STILL_FALLING * fit.losses[fit.iterations // 2] for fit in fits
+        )
         note = (
             "Note: the losses were still falling; for the best fit, use more iterations or nc.train"
         )
@@ -123,7 +128,11 @@ def compare(
     model, optimizer = as_diagram(diagram), optimizer or Adam(0.02)
     if engines is None:
         engines = [e for e in ENGINES if e.reach() is None or not isinstance(optimizer, LBFGS)]
+    check_kind(engines, Collection, "engines", "a list such as [nc.BPTT(), nc.RTRL()]")
+    if not (engines := list(engines)):
+        raise ValueError("engines is empty; name at least one, or leave it out for the usual ones")
     for engine in engines:
+        check_kind(engine, Engine, "each engine", "one such as nc.BPTT()")
         paired(engine, optimizer, 0)
     bench = Bench.of(model, record, validation)
     starts = [bench.start(seed) for seed in range(count(seeds, "seeds", most=1000))]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, count, vector
+from nncontrol.arrays import Array, check_kind, count, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
@@ -86,6 +86,8 @@ def train(
     engine, optimizer = paired(engine, optimizer, len(original.parameters))
     _check_options(original, optimizer, fit_initial_states, callable(teacher_forcing))
     count(iterations, "iterations")
+    if callback is not None:
+        check_kind(callback, Callable, "callback", "a function of one argument, such as print")
     batch = Batch.of(original, record)
     if np.isnan(batch.y).all():
         raise ValueError("every output of the record is missing, so there is nothing to fit")

@@ -128,6 +128,10 @@ class GradientDescent(Descent):
     schedule: str = "constant"
     momentum: float = 0.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_decay_rates(self.momentum, (), "momentum must be one number")
+
     def initial(self, size: int) -> list[Array]:
         return [np.zeros(size)]
 
@@ -142,6 +146,10 @@ class Adam(Descent):
 
     betas: tuple[float, float] = (0.9, 0.999)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_decay_rates(self.betas, (2,), "betas must be two numbers")
+
     def initial(self, size: int) -> list[Array]:
         return [np.zeros(size), np.zeros(size), np.ones(2)]
 
@@ -152,3 +160,14 @@ class Adam(Descent):
         faded = memory[2] * np.array(self.betas)
         direction = mean / (1 - faded[0]) / (np.sqrt(square / (1 - faded[1])) + 1e-8)
         return direction, [mean, square, faded]
+
+
+def _check_decay_rates(given: Any, shape: tuple[int, ...], rule: str) -> None:
+    """A running average of gradients forgets only at a rate below one."""
+    rates = np.asarray(given)
+    if (
+        rates.shape != shape
+        or rates.dtype.kind not in "iuf"
+        or not np.all((rates >= 0) & (rates < 1))
+    ):
+        raise ValueError(f"{rule}, at least 0 and below 1, not {given!r}")
