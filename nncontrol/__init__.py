@@ -11,7 +11,7 @@ from nncontrol.associative.k_sets import K0, KI, KII, KIII, KIINetwork
 from nncontrol.associative.optimisation import minimize_quadratic
 from nncontrol.associative.storage import capacity, store
 from nncontrol.blocks.delays import Delay, TapLine
-from nncontrol.blocks.equations import Continuous, Discrete, Static
+from nncontrol.blocks.equations import Continuous, Discrete, Equations, Static
 from nncontrol.blocks.memories import Context, Gamma, GammaII, Laguerre
 from nncontrol.blocks.mlp import MLP
 from nncontrol.blocks.static import Gain, Saturation
@@ -115,6 +115,7 @@ __all__ = [
     "DynamicBackprop",
     "Elman",
     "Engine",
+    "Equations",
     "ExtendedKalman",
     "FixedPoint",
     "ForwardEngine",

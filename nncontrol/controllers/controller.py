@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, Indices, vector
 from nncontrol.backends.native.loop import Loop, compiled
-from nncontrol.controllers.layout import Layout
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.structure import Structure
 from nncontrol.identification.model import Model
 from nncontrol.simulation.status import Status

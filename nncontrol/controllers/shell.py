@@ -10,11 +10,11 @@ import numpy as np
 
 from nncontrol.controllers.fallback import Fallback
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.layout import Layout
 from nncontrol.controllers.readings import Readings
 from nncontrol.controllers.rest_map import RestMap
 from nncontrol.controllers.wild_samples import LARGEST
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.parameters import constant
 from nncontrol.diagrams.tracing import Values
 from nncontrol.graph.symbols import lift, symbol

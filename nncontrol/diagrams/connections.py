@@ -1,7 +1,6 @@
 """Wiring blocks into a diagram: in series, in parallel, in a loop, or by signal name."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,7 +11,7 @@ from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.parameters import Weight, Weights
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.diagrams.wiring import Part, Wiring
-from nncontrol.records.channels import Channels, Names, check_periods, named
+from nncontrol.records.channels import Channels, Names, check_periods, named, port_of, ports
 
 MOST_BLOCKS, WIDEST_SUM = 2_000, 100_000
 
@@ -46,9 +45,9 @@ def series(first: Block, *others: Block) -> Diagram:
     for block in others:
         blocks.append(_fitted(block, blocks[-1].noutputs))
         _check_sizes(blocks[-2], blocks[-1])
-    ports = _ports(blocks[0].ninputs, blocks)
+    links = _ports(blocks[0].ninputs, blocks)
     return wire(
-        "series", blocks, ports[:-1], len(ports[0]), ports[-1], blocks[0].inputs, blocks[-1].outputs
+        "series", blocks, links[:-1], len(links[0]), links[-1], blocks[0].inputs, blocks[-1].outputs
     )
 
 
@@ -96,7 +95,12 @@ def connect(
     check_kind(blocks, Iterable, "blocks", "a list of blocks")
     members = [_with_signal_names(block) for block in blocks]
     read = list(dict.fromkeys(signal for block in members for signal in block.inputs))
-    external = _expanded(named(inputs, "inputs")[1], read)
+    empty = {port for block in members for side in block.empty_ports for port in side}
+    taken, given = named(inputs, "inputs")[1], named(outputs, "outputs")[1]
+    if isinstance(inputs, Mapping):
+        empty |= {port for port, width in inputs.items() if not width}
+        taken += tuple(port for port, width in inputs.items() if not width)
+    external = _expanded(taken, read, empty)
     wires: dict[str, int] = {}
     for signal in [*external, *(signal for block in members for signal in block.outputs)]:
         if signal in wires:
@@ -108,24 +112,27 @@ def connect(
             raise ValueError(f"{reader} needs {missing}, but the signals are {list(wires)}")
         return [wires[signal] for signal in signals]
 
-    shown = _expanded(named(outputs, "outputs")[1], list(wires))
+    shown = _expanded(given, list(wires), empty)
     sources = [find(block.inputs, repr(block.name)) for block in members]
-    return wire(name, members, sources, len(external), find(shown, "outputs="), external, shown)
+    made = wire(name, members, sources, len(external), find(shown, "outputs="), external, shown)
+    sides = (taken, ports(external)), (given, ports(shown))
+    absent = (tuple(x for x in asked if x in empty and x not in found) for asked, found in sides)
+    return made.replace(empty_ports=tuple(absent))
 
 
 def _with_signal_names(block: Block) -> Diagram:
     diagram = as_diagram(block)
     if hasattr(block, "input_index"):
         return diagram.named(inputs=block.input_labels, outputs=block.output_labels)
-    if len(diagram.inputs) < diagram.ninputs or not diagram.outputs:
+    if len(diagram.inputs) < diagram.ninputs or len(diagram.outputs) < diagram.noutputs:
         raise ValueError(f"name the signals of {diagram.name!r} with .named(inputs=, outputs=)")
     return diagram
 
 
-def _expanded(names: Names, known: Sequence[str]) -> Names:
+def _expanded(names: Names, known: Sequence[str], empty: set[str]) -> Names:
     def members(name: str) -> list[str]:
-        found = [x for x in known if re.fullmatch(re.escape(name) + r"\[\d+\]", x)]
-        return [name] if name in known or not found else sorted(found, key=lambda x: (len(x), x))
+        found = sorted((x for x in known if port_of(x) == name), key=lambda x: (len(x), x))
+        return [name] if name in known or not (found or name in empty) else found
 
     return tuple(member for name in names for member in members(name))
 

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, count, finite, locked, positive, vector
+from nncontrol.arrays import Array, check_kind, count, finite, locked, positive, vector
 from nncontrol.diagrams.parameters import Parameter, Weight, Weights
 from nncontrol.diagrams.structure import Structure
-from nncontrol.diagrams.tracing import Equations, trace
+from nncontrol.diagrams.tracing import StepFunction, trace
 from nncontrol.diagrams.wiring import Wiring
 from nncontrol.graph.signals import replay
-from nncontrol.records.channels import Channels, Names, labels, named
+from nncontrol.records.channels import Channels, Names, labels, named, ports, with_ports_renamed
 from nncontrol.records.record import Record
 
 if TYPE_CHECKING:
@@ -59,11 +59,13 @@ class Diagram:
     black_box = False
     # The size in which training measures each output's error, once it has been trained.
     output_spreads: Array | None = None
+    # The input ports and the output ports of width 0, which have no channel to bear their names.
+    empty_ports: tuple[Names, Names] = ((), ())
 
     def __init__(
         self,
         name: str,
-        step: Equations,
+        step: StepFunction,
         *,
         inputs: Channels,
         outputs: Channels | None = None,
@@ -151,6 +153,15 @@ class Diagram:
         return labels(self.outputs, self.noutputs, "y")
 
     @property
+    def input_ports(self) -> dict[str, list[int]]:
+        """The positions of each port's channels: y[0] and y[1] make the port y."""
+        return ports(self.input_labels) | {name: [] for name in self.empty_ports[0]}
+
+    @property
+    def output_ports(self) -> dict[str, list[int]]:
+        return ports(self.output_labels) | {name: [] for name in self.empty_ports[1]}
+
+    @property
     def parameters(self) -> Array:
         """The trainable numbers, block by block, and then any trainable initial states."""
         return np.concatenate([self.weights.stored[self.weights.free], self.x0[self.free_states]])
@@ -208,6 +219,23 @@ class Diagram:
             name=name or self.name,
             inputs=named(inputs, "inputs", self.ninputs)[1] or self.inputs,
             outputs=named(outputs, "outputs", self.noutputs)[1] or self.outputs,
+        )
+
+    def renamed(self, /, **names: str) -> Self:
+        """The same diagram with whole ports renamed, in and out: `renamed(y="measured")`."""
+        known = list(self.input_ports | self.output_ports)
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(f"{self.name!r} has no port {unknown[0]!r}; its ports are {known}")
+        for name in names.values():
+            check_kind(name, str, "a port's new name", "a string")
+
+        def side(given: Names, shown: Names) -> Names:
+            return with_ports_renamed(shown, names) if names.keys() & ports(shown) else given
+
+        return self.replace(
+            inputs=side(self.inputs, self.input_labels),
+            outputs=side(self.outputs, self.output_labels),
+            empty_ports=tuple(with_ports_renamed(empty, names) for empty in self.empty_ports),
         )
 
     @property

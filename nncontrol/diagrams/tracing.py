@@ -12,7 +12,7 @@ from nncontrol.diagrams.user_functions import traced_results
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import AS_INDEX, TraceError, symbol
 
-Equations = Callable[[Any, Any, Any], tuple[Any, Any]]
+StepFunction = Callable[[Any, Any, Any], tuple[Any, Any]]
 JOIN_BY_STACK = (
     "an array of signals reaches a function that takes plain numbers only; keep to the calls that "
     "trace, and in a method write np.stack([a, b]) for np.array([a, b]), row by row for a matrix"
@@ -36,7 +36,12 @@ class Values(dict[str, Any]):
 
 
 def trace(
-    name: str, step: Equations, states: int, inputs: int, x0: ArrayLike, values: Mapping[str, Array]
+    name: str,
+    step: StepFunction,
+    states: int,
+    inputs: int,
+    x0: ArrayLike,
+    values: Mapping[str, Array],
 ) -> Graph:
     """The graph of `step(x, u, p) -> (next x, y)`, with inputs x, u and each parameter."""
     x, u = symbol(states), symbol(inputs)

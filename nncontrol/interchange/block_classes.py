@@ -12,13 +12,14 @@ from nncontrol.associative.k_nodes import FORMS, KSet
 from nncontrol.associative.k_sets import K0, KI, KII, KIII, Bulb, KIINetwork
 from nncontrol.associative.patterns import Code
 from nncontrol.blocks.delays import Delay, TapLine
-from nncontrol.blocks.equations import Continuous, Discrete, Static
+from nncontrol.blocks.equations import Continuous, Discrete, Equations, Static
 from nncontrol.blocks.memories import Context, Gamma, GammaII, Laguerre
 from nncontrol.blocks.mlp import MLP
 from nncontrol.blocks.static import Gain, Saturation
 from nncontrol.blocks.surrogate import Surrogate
 from nncontrol.diagrams.connections import Sum
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.layout import Layout
 from nncontrol.interchange.fields import Data, as_shape, attributes, require, shaped
 from nncontrol.recurrent.context_nets import Elman, Jordan
 from nncontrol.recurrent.fully_recurrent import FullyRecurrent
@@ -32,6 +33,7 @@ CLASSES: dict[type[Diagram], tuple[str, ...]] = {
     **dict.fromkeys([Delay, TapLine, Elman, Jordan, FullyRecurrent, GRU, LSTM, TLFN], ()),
     **dict.fromkeys([Additive, K0, KI, KII, KIINetwork, KIII], ()),
     **dict.fromkeys([Context, Gamma, Laguerre], ("mu",)),
+    Equations: (),
     GammaII: ("mu", "nu"),
     TimeConstantNet: ("log_T",),
     ContinuousHopfield: ("W", "b", "gain"),
@@ -44,6 +46,8 @@ def encode_class(block: Diagram) -> Data | None:
     if type(block) not in CLASSES:
         return None
     data: Data = {"class": type(block).__name__}
+    if isinstance(block, Equations):
+        data["layout"] = block.layout.shapes
     if isinstance(block, KSet):
         data |= attributes(block, "connections", "step_size", "form")
     if isinstance(block, Bulb):
@@ -57,6 +61,9 @@ def with_class(plain: Diagram, data: Data) -> Diagram:
     vars(block).update(vars(plain))
     present = {name.rpartition(".")[2] for name in block.weights}
     require(present.issuperset(CLASSES[type(block)]), "a block lacks its parameters")
+    if isinstance(block, Equations):
+        block.layout = Layout({name: as_shape(shape) for name, shape in data["layout"].items()})
+        require(block.layout.size == block.nstates, "the named states do not fit")
     if isinstance(block, KSet):
         n, stored = block.nodes, data["connections"]
         require(data["form"] in FORMS and set(stored) <= set(block.weights), "this is no K set")

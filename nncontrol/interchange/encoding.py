@@ -9,11 +9,11 @@ from nncontrol.arrays import count, positive, vector
 from nncontrol.associative.hopfield import Hopfield
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.predictive import Planning, PredictiveController
-from nncontrol.controllers.layout import Layout
 from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.estimation import StatePrior
+from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.parameters import Parameter, Port, Weight, Weights
 from nncontrol.diagrams.structure import Structure
 from nncontrol.identification.model import Experience, Model

@@ -1,6 +1,7 @@
 """Channel names and sample times, and how two sets of them are matched."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 
 Names = tuple[str, ...]
@@ -35,6 +36,23 @@ def named(channels: Channels | None, what: str, size: int | None = None) -> tupl
 
 def bus(name: str, width: int) -> Names:
     return (name,) if width == 1 else tuple(f"{name}[{i}]" for i in range(width))
+
+
+def port_of(channel: str) -> str:
+    """The port that a channel belongs to: y for y[1]."""
+    return re.sub(r"\[\d+\]$", "", channel)
+
+
+def ports(names: Names) -> dict[str, list[int]]:
+    """The positions of each port's channels."""
+    found: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        found.setdefault(port_of(name), []).append(position)
+    return found
+
+
+def with_ports_renamed(names: Names, new: Mapping[str, str]) -> Names:
+    return tuple(new.get(port := port_of(name), port) + name[len(port) :] for name in names)
 
 
 def labels(names: Names, size: int, default: str) -> Names:
