@@ -15,7 +15,7 @@ from nncontrol.blocks.equations import Continuous, Discrete, Equations, Static
 from nncontrol.blocks.memories import Context, Gamma, GammaII, Laguerre
 from nncontrol.blocks.mlp import MLP
 from nncontrol.blocks.static import Gain, Saturation
-from nncontrol.blocks.surrogate import Surrogate
+from nncontrol.blocks.surrogate import StopGradient, StraightThrough, Surrogate
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.design import controller_problem, design_controller
 from nncontrol.controllers.designs.adaptive import Adaptive
@@ -37,6 +37,7 @@ from nncontrol.diagrams.parameters import Parameter
 from nncontrol.diagrams.prediction import series_parallel
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.diagrams.systems import as_diagram
+from nncontrol.diagrams.weight_inputs import weights_as_input
 from nncontrol.engines.bptt import BPTT
 from nncontrol.engines.continuous_adjoint import ContinuousAdjoint
 from nncontrol.engines.dynamic import DynamicBackprop
@@ -77,6 +78,8 @@ from nncontrol.simulation.status import Status
 from nncontrol.simulation.study import study
 from nncontrol.training.comparison import compare
 from nncontrol.training.derivatives import gradient, jacobian
+from nncontrol.training.learner import Learner
+from nncontrol.training.online import OnlineOptimizer
 from nncontrol.training.optimizers.descent import Adam, GradientDescent
 from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
 from nncontrol.training.optimizers.lbfgs import LBFGS
@@ -133,6 +136,7 @@ __all__ = [
     "Jump",
     "KIINetwork",
     "Laguerre",
+    "Learner",
     "LevenbergMarquardt",
     "LinearStateSpace",
     "Loss",
@@ -140,6 +144,7 @@ __all__ = [
     "NarmaL2",
     "NeuralIndirect",
     "NeuralStateSpace",
+    "OnlineOptimizer",
     "Optimizer",
     "Parameter",
     "Predictive",
@@ -149,6 +154,8 @@ __all__ = [
     "Static",
     "StaticBackprop",
     "Status",
+    "StopGradient",
+    "StraightThrough",
     "Sum",
     "Surrogate",
     "TapLine",
@@ -199,4 +206,5 @@ __all__ = [
     "train",
     "unit_saturation",
     "validate",
+    "weights_as_input",
 ]

@@ -1,7 +1,8 @@
-"""A plant that is differentiated through its identifier."""
+"""Signals whose derivatives are not their own: a plant's from its identifier, or none at all."""
 
 from typing import Any
 
+from nncontrol.arrays import count
 from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.systems import Block, as_diagram
@@ -11,6 +12,28 @@ from nncontrol.graph.symbols import elementwise
 def surrogate(value: Any, stand_in: Any) -> Any:
     """`value`, with the derivatives of `stand_in`."""
     return elementwise("surrogate", value, stand_in)
+
+
+class StraightThrough(Diagram):
+    """y = `value`, with the derivatives of `model`: its two input ports, each `width` wide.
+
+    It puts a measured output in a loop with an identifier's prediction of it.
+    """
+
+    def __init__(self, width: int = 1, *, name: str = "straight through") -> None:
+        def step(x: Any, u: Any, p: Any) -> tuple[Any, Any]:
+            return x, surrogate(u[:width], u[width:])
+
+        super().__init__(
+            name, step, inputs=dict.fromkeys(("value", "model"), count(width, "width"))
+        )
+
+
+class StopGradient(Diagram):
+    """y = u, through which no gradient passes."""
+
+    def __init__(self, width: int = 1, *, name: str = "stop gradient") -> None:
+        super().__init__(name, lambda x, u, p: (x, surrogate(u, 0)), inputs=count(width, "width"))
 
 
 class Surrogate(Diagram):

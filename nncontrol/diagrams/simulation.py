@@ -52,6 +52,19 @@ def free_run(
     return Trajectory(run["y"], run["x"], run["final"])
 
 
+@compiled
+def _advancer(structure: Structure) -> Loop:
+    step = structure.step()
+    return Loop(
+        fixed={"weights": step.stored}, read={"u": step.u}, carried={"x": (step.x, step.following)}
+    )
+
+
+def final_state(diagram: Diagram, u: Array, x0: Array, span: ArrayLike) -> Array:
+    """The state after one span of the rows of `u`, for a diagram whose outputs are not worth keeping."""
+    return _advancer(diagram.structure)(span, weights=diagram.weights.stored, u=u, x=x0)["x"][0]
+
+
 def check_bounded(name: str, y: Array, limit: ArrayLike = DIVERGED) -> None:
     """Raise if any row of `y` is NaN or beyond the limit."""
     if not (within := np.abs(y) < limit).all():

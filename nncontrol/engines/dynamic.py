@@ -41,9 +41,12 @@ class _Slopes(NamedTuple):
     by_input: Symbol
     by_weight: dict[int, Symbol]
 
-    def apply(self, state: Symbol, inputs: Symbol, weight: int | None) -> Symbol:
+    def apply(self, state: Symbol, inputs: Sequence[Wire], weight: int | None) -> Symbol:
+        """An input without a wire has no sensitivity, and is left out of the product."""
         direct = 0 if weight is None else self.by_weight.get(weight, 0)
-        return _times(self.by_state, state) + _times(self.by_input, inputs) + direct
+        live = [index for index, wire in enumerate(inputs) if wire]
+        rows = bundle([inputs[index] for index in live], state.shape[1])
+        return _times(self.by_state, state) + _times(self.by_input[:, live], rows) + direct
 
 
 def _linearised(part: Part, arguments: list[Symbol], step: Step) -> list[_Slopes]:
@@ -76,7 +79,7 @@ def _follow(
     wires: dict[int, Wire] = {}
 
     def respond(index: int, slopes: _Slopes) -> Symbol:
-        inputs = bundle([wires.get(wire) for wire in wiring.parts[index].sources], columns)
+        inputs = [wires.get(wire) for wire in wiring.parts[index].sources]
         return slopes.apply(states[index], inputs, weight)
 
     for index, ready in wiring.schedule:

@@ -47,11 +47,12 @@ class ForwardEngine(Engine):
         return _ForwardSweep(self, diagram.structure, u, target, x0, cost)
 
     def stored(self, diagram: Diagram, samples: int, cost: Cost) -> float:
-        return _loop(self.keyed(), diagram.structure, cost.loss)[1].size
+        return _loop(keyed(self), diagram.structure, cost.loss)[1].size
 
-    def keyed(self) -> Keyed[ForwardEngine]:
-        """The engine as a key to compiled code: its class, and the present value of each attribute."""
-        return Keyed((type(self), _snapshot(vars(self))), self)
+
+def keyed(engine: Engine) -> Keyed[Any]:
+    """The engine as a key to compiled code: its class, and the present value of each attribute."""
+    return Keyed((type(engine), _snapshot(vars(engine))), engine)
 
 
 def _snapshot(value: Any) -> Hashable:
@@ -98,7 +99,7 @@ def _loop(
 class _ForwardSweep(Sweep):
     def __init__(self, engine: ForwardEngine, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.engine = engine.keyed()
+        self.engine = keyed(engine)
         self.memory: Array | None = None
 
     def _run(self, loss: Loss | None, weights: Array, count: int) -> dict[str, Array]:

@@ -1,97 +1,105 @@
-"""Learning at every sample: the engine's recursion and the optimizer's update as one compiled loop."""
+"""Training at every sample: a `Learner` is run over the records."""
 
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nncontrol.arrays import Array
-from nncontrol.backends.native.loop import Loop, compiled
-from nncontrol.diagrams.structure import Structure
-from nncontrol.engines.engine import Keyed
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.simulation import final_state
 from nncontrol.engines.forward import ForwardEngine
-from nncontrol.graph.graph import Graph
-from nncontrol.graph.symbols import concatenate, lift, substitute, symbol
-from nncontrol.training.coordinates import Coordinates
+from nncontrol.training.learner import learner_of
+from nncontrol.training.learning import Evidence, Learning, Space
 from nncontrol.training.objective import Objective
+from nncontrol.training.optimizers.optimizer import DIVERGED, Optimizer, Report
 
 # With more to remember, an update takes so long that calling it from Python costs nothing extra.
 LARGEST_MEMORY = 100_000
 
-Learn = Callable[[Sequence[Any], Any, Any, Any, Any], list[Any]]
-"""`learn(memory, y, rows, target, cue)` gives the next memory, whose first member is the point.
 
-`rows` are dy/dpoint, and `cue` is whatever the optimizer has planned for this sample.
-"""
+class OnlineOptimizer(Optimizer):
+    """Updates the weights at every sample, in `train` and in a `Learner` alike.
+
+    A subclass defines `update`, and `initial` if it remembers anything.
+    """
+
+    needs_jacobians = True
+    # How many records give a sample to each update.
+    streams = 1
+    # What to do if it diverges.
+    cure = "take smaller steps"
+
+    @property
+    def online(self) -> bool:
+        return True
+
+    def first_point(self, space: Space) -> Array:
+        return space.start
+
+    def initial(self, space: Space) -> list[Array]:
+        """What it remembers between samples, at the start."""
+        return []
+
+    @abstractmethod
+    def update(self, memory: list[Any], now: Evidence, space: Space) -> tuple[Any, list[Any]]:
+        """What to add to the point, and the new memory. It is written in NumPy calls, and compiled."""
+
+    def rates(self, objective: Objective, iteration: int, iterations: int) -> Array:
+        """The factor on the step at each sample of one pass."""
+        return np.ones(objective.problem.batch.samples)
+
+    def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
+        learning = _learning(self, objective)
+        memory, problem = learning.initial(), objective.problem
+        is_small = self.streams == 1 and sum(part.size for part in memory) <= LARGEST_MEMORY
+        if is_small and isinstance(problem.engine, ForwardEngine):
+            learner = learner_of(problem.diagram, problem.engine, learning, objective.coordinates)
+            one_pass = partial(_compiled_pass, learner)
+        else:
+            one_pass = partial(self.swept_pass, learning)
+        for iteration in range(iterations):
+            rates = self.rates(objective, iteration, iterations)
+            memory = one_pass(objective, memory, rates)
+            if not np.isfinite(memory[0]).all():
+                return f"{DIVERGED}; {self.cure}"
+            report(memory[0], objective.value(memory[0]))
+        return ""
+
+    def swept_pass(
+        self, learning: Learning, objective: Objective, memory: list[Array], rates: Array
+    ) -> list[Array]:
+        """The same pass from Python, for an engine that keeps a tape or for several streams."""
+        for sweeps, rate in zip(objective.streams(memory[0], self.streams), rates, strict=False):
+            target = np.vstack([sweep.target[sweep.position] for sweep in sweeps])
+            stored = objective.stored(memory[0])
+            y, rows = zip(*(sweep.jacobian(stored, 1) for sweep in sweeps), strict=True)
+            scaled = objective.coordinates.by_point(np.hstack(rows)[0, :, : len(memory[0])])
+            last = not sweeps[0].remaining
+            memory = learning.step(memory, np.vstack(y), scaled, target, rate, last)
+            if not np.isfinite(memory[0]).all():
+                break
+        return memory
 
 
-def can_compile(objective: Objective, memory: Sequence[Array]) -> bool:
-    is_recursion = isinstance(objective.problem.engine, ForwardEngine)
-    return is_recursion and sum(part.size for part in memory) <= LARGEST_MEMORY
+def _learning(optimizer: OnlineOptimizer, objective: Objective) -> Learning:
+    problem, bounds = objective.problem, (objective.lower, objective.upper)
+    samples, weights = problem.batch.samples, problem.diagram.weights
+    space = Space(objective.start, *bounds, objective.decay, samples, weights)
+    return Learning(optimizer, space, problem.cost)
 
 
-def compiled_pass(
-    objective: Objective, learn: Learn, memory: list[Array], cues: Array
+def _compiled_pass(
+    learner: Diagram, objective: Objective, memory: list[Array], rates: Array
 ) -> list[Array]:
-    """The memory after `learn` has seen each sample of each record, with its row of `cues`."""
-    diagram, batch, states, engine, *_ = objective.problem
-    assert isinstance(engine, ForwardEngine)
-    remembered, m = [symbol(*part.shape) for part in memory], diagram.noutputs
-    signals = symbol(m), symbol(m, len(memory[0])), symbol(m), symbol(cues.shape[1])
-    learnt = [lift(part) for part in learn(remembered, *signals)]
-    loop, fresh = _loop(
-        engine.keyed(),
-        diagram.structure,
-        Graph.of([*remembered, *signals], learnt),
-        tuple(objective.coordinates.bias),
-    )
-    given = {
-        "frozen": diagram.weights.stored,
-        "coordinates": objective.coordinates[:-1],
-        "sensitivities": fresh,
-    }
+    """Each record starts the diagram and its sensitivities afresh, and the memory goes on."""
+    batch, x = objective.problem.batch, learner.x0.copy()
+    last = np.isin(np.arange(batch.samples), batch.spans[:, 1] - 1)
+    signals = np.column_stack([batch.u, batch.y, rates, last])
     flat = np.concatenate([part.ravel() for part in memory])
-    for span, x0 in zip(batch.spans, states, strict=True):
-        flat = loop(span, u=batch.u, target=batch.y, cue=cues, x=x0, memory=flat, **given)[
-            "memory"
-        ][0]
+    for span, x0 in zip(batch.spans, objective.problem.states, strict=True):
+        x[: len(x0)], x[-len(flat) :] = x0, flat
+        flat = final_state(learner, signals, x, span)[-len(flat) :]
     parts = np.split(flat, np.cumsum([part.size for part in memory])[:-1])
     return [new.reshape(old.shape) for new, old in zip(parts, memory, strict=True)]
-
-
-@compiled
-def _loop(
-    engine: Keyed[ForwardEngine], structure: Structure, learn: Graph, bias: tuple[int, ...]
-) -> tuple[Loop, Array]:
-    step = structure.step()
-    recursion = engine.value.recursion(structure, step)
-    *memory, _, _, target, cue = learn.symbols()
-    point = memory[0]
-    scale, origin, centre = (symbol(point.size) for _ in range(3))
-    coordinates = Coordinates(scale, origin, centre, np.array(bias))
-    rows = coordinates.by_point(structure.in_parameter_order(recursion.outputs)[:, : point.size])
-    learnt = learn(*memory, step.y, rows, target, cue)
-
-    # The trained weights are no longer fixed: the point gives all but their frozen elements.
-    stored = concatenate(w.ravel() for w in step.trained)
-    places = point.size + np.arange(stored.size)
-    places[structure.picks] = np.arange(point.size)
-    values, ends = (
-        concatenate([coordinates.values(point), stored]),
-        np.cumsum([w.size for w in step.trained]),
-    )
-    weights = zip(step.trained, np.split(places, ends[:-1]), strict=True)
-    following, *rest = substitute(
-        [step.following, *learnt, *recursion.following],
-        {w: values[own.reshape(w.shape)] for w, own in weights},
-    )
-    loop = Loop(
-        fixed={"frozen": step.stored, "coordinates": [scale, origin, centre]},
-        read={"u": step.u, "target": target, "cue": cue},
-        carried={
-            "x": (step.x, following),
-            "memory": (memory, rest[: len(memory)]),
-            "sensitivities": (recursion.memory, rest[len(memory) :]),
-        },
-    )
-    return loop, recursion.flat_initial

@@ -26,6 +26,7 @@ from nncontrol.engines.rtrl import RTRL
 from nncontrol.graph.symbols import concatenate, substitute
 from nncontrol.identification.model import delay_line
 from nncontrol.records.record import Record
+from nncontrol.training.learning import Evidence, Space
 from nncontrol.training.optimizers.descent import Descent, GradientDescent
 from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
 from nncontrol.training.train import train
@@ -189,17 +190,16 @@ class _NeuralLaw(Law):
         )
         self.loop = _loop(task, self.network, True).with_parameters(trained.parameters)
         self.parameters = self.identifier.parameters | TUNING | {"designed": self.loop.parameters}
+        theta = self.loop.parameters
+        self.space = Space(
+            theta, theta - FARTHEST, theta + FARTHEST, 0 * theta, 1, self.loop.weights
+        )
         self.step = self.loop.structure.step()
         engine: Any = design.engine
         self.recursion = engine.recursion(self.loop.structure, self.step)
 
     def _optimizer_memory(self) -> list[Array]:
-        optimizer, size = self.design.optimizer, len(self.loop.parameters)
-        return (
-            [optimizer.covariance * np.eye(size)]
-            if isinstance(optimizer, ExtendedKalman)
-            else optimizer.initial(size)
-        )
+        return self.design.optimizer.initial(self.space)
 
     def at_rest(self, rest: Rest, p: Any) -> Memory:
         task, inputs = self.task, self.task.merged(rest.u, rest.measured)
@@ -255,11 +255,9 @@ class _NeuralLaw(Law):
         error = now.y - now.target
         learning = now.learning * np.any(abs(error) > DEAD_ZONE * task.noise)
         old = [memory[f"optimizer{i}"] for i in range(len(self._optimizer_memory()))]
-        if isinstance(optimizer, ExtendedKalman):
-            change, *new = optimizer.update(old[0], rows, error)
-        else:
-            # Normalised, since a slow plant's sensitivities are large enough to make any rate too high.
-            change, new = optimizer.update(error @ rows / (1 + np.sum(rows * rows)), old)
+        # Normalised, since a slow plant's sensitivities are large enough to make any rate too high.
+        slopes = error @ rows / (1 + np.sum(rows * rows))
+        change, new = optimizer.update(old, Evidence(theta, slopes, rows, error, 0), self.space)
         adapted = np.clip(theta + learning * change, p.designed - FARTHEST, p.designed + FARTHEST)
         remembered |= {"loop": following, "weights": np.where(fallen_back, p.designed, adapted)}
         remembered |= {

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import Array, count, positive
+from nncontrol.training.learning import Evidence, Learning, Space
 from nncontrol.training.objective import Objective
-from nncontrol.training.online import can_compile, compiled_pass
-from nncontrol.training.optimizers.optimizer import DIVERGED, Optimizer, Report
+from nncontrol.training.online import OnlineOptimizer
+from nncontrol.training.optimizers.optimizer import DIVERGED, Report
 
-TOO_FAST = f"{DIVERGED}; lower the rate or set clip"
 SCHEDULES: dict[str, Callable[[Any], Any]] = {
     "constant": lambda done: 1.0,
     "linear": lambda done: 1 - done,
@@ -21,7 +21,7 @@ SCHEDULES: dict[str, Callable[[Any], Any]] = {
 
 
 @dataclass(frozen=True)
-class Descent(Optimizer):
+class Descent(OnlineOptimizer):
     """Steps against the gradient of the mean loss per sample.
 
     Args:
@@ -29,13 +29,15 @@ class Descent(Optimizer):
         schedule: How the rate falls to zero over the training: "constant", "linear" or "cosine".
         clip: The largest norm of the gradient.
         window: Update after this many samples, so that an iteration is one pass over the records.
-            Without it, update once for all the records.
+            Without it, update once for all the records or, in a `Learner`, at every sample.
     """
 
     rate: float = 0.01
     schedule: str = "cosine"
     clip: float | None = None
     window: int | None = None
+    needs_jacobians = False
+    cure = "lower the rate or set clip"
 
     def __post_init__(self) -> None:
         positive(self.rate, "rate")
@@ -51,74 +53,75 @@ class Descent(Optimizer):
         return self.window is not None
 
     @abstractmethod
-    def initial(self, size: int) -> list[Array]:
-        """What it remembers between steps, at the start."""
+    def averages(self, size: int) -> list[Array]:
+        """What `direction` remembers, at the start."""
 
     @abstractmethod
     def direction(self, slopes: Any, memory: list[Any]) -> tuple[Any, list[Any]]:
         """What to subtract at a rate of one, and the new memory."""
 
-    def update(self, slopes: Any, memory: list[Any]) -> tuple[Any, list[Any]]:
-        """The step at the full rate, and the new memory. It runs on arrays and on symbols."""
+    def _step(self, slopes: Any, memory: list[Any]) -> tuple[Any, list[Any]]:
         if self.clip is not None:
             slopes = slopes * (self.clip / np.maximum(np.sqrt(slopes @ slopes), self.clip))
         direction, memory = self.direction(slopes, memory)
         return -self.rate * direction, memory
 
-    def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
-        memory = [objective.start, *self.initial(len(objective.start))]
-        samples = objective.problem.batch.samples
-        for iteration in range(iterations):
-            if self.window is None:
-                loss, slopes = objective.gradient(memory[0])
-                if not np.isfinite(loss):
-                    return TOO_FAST
-                # The gradient comes with the last iteration's loss, which spares a run.
-                if iteration:
-                    report(memory[0], loss)
-                pace = SCHEDULES[self.schedule](iteration / iterations)
-                memory = self._stepped(objective, memory, slopes / samples, pace)
-            else:
-                memory = self._pass(objective, memory, self._cues(objective, iteration, iterations))
-            if not np.isfinite(memory[0]).all():
-                return TOO_FAST
-            if self.online or iteration == iterations - 1:
-                report(memory[0], objective.value(memory[0]))
-        return ""
+    @property
+    def _waits(self) -> bool:
+        return self.window not in (None, 1)
 
-    def _stepped(self, objective: Objective, memory: Any, slopes: Any, pace: Any) -> list[Any]:
-        """The point, and after it what `direction` remembers, one step on."""
-        step, remembered = self.update(slopes, memory[1:])
-        return [np.clip(memory[0] + pace * step, objective.lower, objective.upper), *remembered]
+    def initial(self, space: Space) -> list[Array]:
+        """In a window of several samples, it first remembers their summed gradient and their number."""
+        return [0 * space.start, np.zeros(())] * self._waits + self.averages(len(space.start))
 
-    def _cues(self, objective: Objective, iteration: int, iterations: int) -> Array:
-        """At the last sample of each window, its length and the share of the rate that it gets."""
+    def update(self, memory: list[Any], now: Evidence, space: Space) -> tuple[Any, list[Any]]:
+        decay = space.decay / space.samples * now.point
+        if not self._waits:
+            return self._step(now.slopes + decay, memory)
+        summed, samples = memory[0] + now.slopes, memory[1] + 1
+        step, averages = self._step(summed / samples + decay, memory[2:])
+        done, waiting = [step, 0, 0, *averages], [0, summed, samples, *memory[2:]]
+        is_due = (samples >= self.window) | (now.last != 0)
+        step, *memory = (np.where(is_due, *pair) for pair in zip(done, waiting, strict=True))
+        return step, memory
+
+    def rates(self, objective: Objective, iteration: int, iterations: int) -> Array:
+        """Each window has the rate of its first sample."""
         batch = objective.problem.batch
         starts = np.concatenate([np.arange(a, b, self.window) for a, b in batch.spans])
-        stops, cues = np.append(starts[1:], batch.samples), np.zeros((batch.samples, 2))
-        cues[stops - 1, 0] = stops - starts
-        cues[stops - 1, 1] = SCHEDULES[self.schedule]((iteration + starts / len(cues)) / iterations)
-        return cues
+        paces = SCHEDULES[self.schedule]((iteration + starts / batch.samples) / iterations)
+        return np.repeat(paces * np.ones(len(starts)), np.diff(starts, append=batch.samples))
 
-    def _pass(self, objective: Objective, memory: list[Array], cues: Array) -> list[Array]:
-        (loss, emphasis), decay = objective.problem.cost, objective.decay / len(cues)
-
-        def after_window(memory: Any, summed: Any, cue: Any) -> list[Any]:
-            slopes = summed / np.maximum(cue[0], 1) + decay * memory[0]
-            return self._stepped(objective, memory, slopes, cue[1])
-
-        def learn(memory: Any, y: Any, rows: Any, target: Any, cue: Any) -> list[Any]:
-            waiting = [*memory[:-1], memory[-1] + loss.slope(y, target, emphasis) @ rows]
-            done = [*after_window(memory[:-1], waiting[-1], cue), 0]
-            return [np.where(cue[0], *pair) for pair in zip(done, waiting, strict=True)]
-
-        if can_compile(objective, memory):
-            return compiled_pass(objective, learn, [*memory, 0 * memory[0]], cues)[:-1]
-        windows = cues[cues[:, 0] > 0]
-        for (sweep,), cue in zip(objective.streams(memory[0], 1), windows, strict=True):
-            summed = sweep.gradient(objective.stored(memory[0]), int(cue[0])).weights
-            memory = after_window(memory, objective.coordinates.by_point(summed), cue)
+    def swept_pass(
+        self, learning: Learning, objective: Objective, memory: list[Array], rates: Array
+    ) -> list[Array]:
+        """A window's gradient comes from one call, which spares the Jacobians."""
+        done = 0
+        for (sweep,) in objective.streams(memory[0], 1):
+            samples = min(self.window or 1, sweep.remaining)
+            summed = sweep.gradient(objective.stored(memory[0]), samples).weights
+            now = Evidence(
+                memory[0], objective.coordinates.by_point(summed) / samples, None, None, 1
+            )
+            memory, done = learning.moved(memory, now, rates[done]), done + samples
         return memory
+
+    def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
+        if self.online:
+            return super().minimize(objective, iterations, report)
+        point, memory = objective.start, self.averages(len(objective.start))
+        for iteration in range(iterations):
+            loss, slopes = objective.gradient(point)
+            # The gradient comes with the last iteration's loss, which spares a run.
+            if iteration and np.isfinite(loss):
+                report(point, loss)
+            step, memory = self._step(slopes / objective.problem.batch.samples, memory)
+            pace = SCHEDULES[self.schedule](iteration / iterations)
+            point = np.clip(point + pace * step, objective.lower, objective.upper)
+            if not np.isfinite(loss + point.sum()):
+                return f"{DIVERGED}; {self.cure}"
+        report(point, objective.value(point))
+        return ""
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ class GradientDescent(Descent):
         super().__post_init__()
         _check_decay_rates(self.momentum, (), "momentum must be one number")
 
-    def initial(self, size: int) -> list[Array]:
+    def averages(self, size: int) -> list[Array]:
         return [np.zeros(size)]
 
     def direction(self, slopes: Any, memory: list[Any]) -> tuple[Any, list[Any]]:
@@ -150,7 +153,7 @@ class Adam(Descent):
         super().__post_init__()
         _check_decay_rates(self.betas, (2,), "betas must be two numbers")
 
-    def initial(self, size: int) -> list[Array]:
+    def averages(self, size: int) -> list[Array]:
         return [np.zeros(size), np.zeros(size), np.ones(2)]
 
     def direction(self, slopes: Any, memory: list[Any]) -> tuple[Any, list[Any]]:

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import Array, Indices, check_size, count, positive
-from nncontrol.diagrams.parameters import Weights
-from nncontrol.engines.losses import mean_errors
 from nncontrol.kalman import kalman_update
+from nncontrol.training.learning import Evidence, Space
 from nncontrol.training.objective import Objective
-from nncontrol.training.online import Learn, can_compile, compiled_pass
-from nncontrol.training.optimizers.optimizer import DIVERGED, Optimizer, Report
+from nncontrol.training.online import OnlineOptimizer
+from nncontrol.training.optimizers.optimizer import Report
 
 MOST_COVARIANCES = 25_000_000
 
 
 @dataclass(frozen=True)
-class ExtendedKalman(Optimizer):
+class ExtendedKalman(OnlineOptimizer):
     """Updates the weights at every sample, and often needs only a few passes over the records.
 
     On a model that is linear in its weights it is recursive least squares.
@@ -39,7 +38,7 @@ class ExtendedKalman(Optimizer):
     forgetting: float = 1.0
     decoupled: bool = False
     streams: int = 1
-    needs_jacobians = True
+    cure = "lower the covariance"
 
     def __post_init__(self) -> None:
         positive(self.covariance, "covariance")
@@ -48,87 +47,34 @@ class ExtendedKalman(Optimizer):
         if not (0 < self.forgetting <= 1 and self.drift >= 0):
             raise ValueError("forgetting must be above 0 and at most 1, and drift not negative")
 
-    @property
-    def online(self) -> bool:
-        return True
+    def _groups(self, space: Space) -> Indices:
+        return space.units if self.decoupled else np.arange(len(space.start))[None]
 
-    def update(self, covariance: Any, rows: Any, error: Any) -> tuple[Any, Any]:
-        """The change of the weights, and their new covariance. It runs on arrays and on symbols."""
-        change, covariance, _ = kalman_update(covariance / self.forgetting, rows, self.noise, error)
+    def _precision(self, space: Space) -> Array:
+        """Weight decay is a prior belief that the weights are zero."""
+        return 1 / self.covariance + space.decay / self.noise
+
+    def first_point(self, space: Space) -> Array:
+        return space.start / (self.covariance * self._precision(space))
+
+    def initial(self, space: Space) -> list[Array]:
+        groups, cure = self._groups(space), "use decoupled=True, or nc.Adam(window=1)"
+        check_size(groups.size * groups.shape[1], "covariances", MOST_COVARIANCES, cure)
+        return [np.eye(groups.shape[1]) / self._precision(space)[groups][:, None]]
+
+    def update(self, memory: list[Any], now: Evidence, space: Space) -> tuple[Any, list[Any]]:
+        used = (groups := self._groups(space)) >= 0
+        rows = np.swapaxes(now.rows[:, groups] * used, 0, 1)
+        faded = memory[0] / self.forgetting
+        change, covariance, _ = kalman_update(faded, rows, self.noise, now.error)
         if self.drift:
             covariance = covariance + self.drift * np.eye(covariance.shape[-1])
-        return change, covariance
+        return change.ravel()[np.flatnonzero(used)[np.argsort(groups[used])]], [covariance]
 
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
-        problem, point = objective.problem, objective.start
-        if self.streams > len(problem.states):
+        if self.streams > (records := len(objective.problem.states)):
             raise ValueError(
-                f"{self.streams} streams need as many records, but there are {len(problem.states)}; "
+                f"{self.streams} streams need as many records, but there are {records}; "
                 "cut the record into stretches, as in [record[:500], record[500:]]"
             )
-        groups = _units(problem.diagram.weights) if self.decoupled else np.arange(len(point))[None]
-        cure = "use decoupled=True, or nc.Adam(window=1)"
-        check_size(groups.size * groups.shape[1], "covariances", MOST_COVARIANCES, cure)
-        # Weight decay is a prior belief that the weights are zero.
-        precision = 1 / self.covariance + objective.decay / self.noise
-        covariance = np.eye(groups.shape[1]) / precision[groups][:, None]
-        memory = [point / (self.covariance * precision), covariance]
-        learn = self._learner(objective, groups)
-        for _ in range(iterations):
-            usual = mean_errors(objective.at(memory[0]).outputs(), problem.batch.y)
-            if self.streams == 1 and can_compile(objective, memory):
-                cues = np.broadcast_to(usual, problem.batch.y.shape)
-                memory = compiled_pass(objective, learn, memory, cues)
-            else:
-                memory = self._pass(objective, learn, memory, usual)
-            if not np.isfinite(memory[0]).all():
-                return f"{DIVERGED}; lower the covariance"
-            report(memory[0], objective.value(memory[0]))
-        return ""
-
-    def _learner(self, objective: Objective, groups: Indices) -> Learn:
-        (loss, emphasis), used = objective.problem.cost, groups >= 0
-        places = np.flatnonzero(used)[np.argsort(groups[used])]
-
-        def learn(memory: Any, y: Any, rows: Any, target: Any, usual: Any) -> list[Any]:
-            point, covariance = memory
-            error, firmness = loss.linearised(y, target, emphasis, usual)
-            root = np.sqrt(firmness).ravel()
-            grouped = np.swapaxes((rows * root[:, None])[:, groups] * used, 0, 1)
-            change, covariance = self.update(covariance, grouped, error.ravel() * root)
-            moved = point + change.ravel()[places]
-            return [np.clip(moved, objective.lower, objective.upper), covariance]
-
-        return learn
-
-    def _pass(
-        self, objective: Objective, learn: Learn, memory: list[Array], usual: Array
-    ) -> list[Array]:
-        for sweeps in objective.streams(memory[0], self.streams):
-            target = np.vstack([sweep.target[sweep.position] for sweep in sweeps])
-            stored = objective.stored(memory[0])
-            y, rows = zip(*(sweep.jacobian(stored, 1) for sweep in sweeps), strict=True)
-            scaled = objective.coordinates.by_point(np.hstack(rows)[0, :, : len(memory[0])])
-            memory = learn(memory, np.vstack(y), scaled, target, usual)
-            if not np.isfinite(memory[0]).all():
-                break
-        return memory
-
-
-def _units(weights: Weights) -> Indices:
-    """A row of parameter positions for each unit, padded with -1.
-
-    A unit is one row of a matrix, together with its element of a vector that follows it, unless
-    only one of the two is a network's.
-    """
-    units: dict[tuple[str, int], list[int]] = {}
-    position, layer, height = 0, "", -1
-    for name, parameter in weights.parameters.items():
-        shape = parameter.value.shape
-        if shape != (height,) or bool(parameter.decay) != bool(weights.parameters[layer].decay):
-            layer, height = name, shape[0] if len(shape) == 2 else -1
-        for index in np.argwhere(parameter.trainable):
-            units.setdefault((layer, index[0] if height > 0 else 0), []).append(position)
-            position += 1
-    widest = max(map(len, units.values()))
-    return np.array([unit + [-1] * (widest - len(unit)) for unit in units.values()])
+        return super().minimize(objective, iterations, report)

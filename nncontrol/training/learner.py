@@ -1,0 +1,192 @@
+"""A block whose state is the weights of a diagram, and which learns them as it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol.arrays import Array, check_kind, positive, vector
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.structure import Structure
+from nncontrol.diagrams.systems import Block, as_diagram
+from nncontrol.diagrams.weight_inputs import spliced, untrained
+from nncontrol.diagrams.wiring import Wiring
+from nncontrol.engines.engine import Engine, Keyed
+from nncontrol.engines.forward import keyed
+from nncontrol.engines.losses import Cost, Loss
+from nncontrol.engines.traced_losses import differentiable
+from nncontrol.graph.graph import Graph
+from nncontrol.graph.symbols import Symbol, concatenate, lift, substitute, symbol
+from nncontrol.records.channels import bus
+from nncontrol.training.coordinates import Coordinates
+from nncontrol.training.learning import Learning, Rule, Space
+
+
+class Learner(Diagram):
+    """Runs a diagram, and after each sample moves its weights w toward a target d:
+
+        y(k) = diagram(u(k); w(k)),    e(k) = y(k) - d(k),    w(k+1) = w(k) + step(e(k), dy(k)/dw)
+
+    The engine gives dy/dw and the optimizer the step. The inputs are the diagram's, then the
+    target and any `rate`. The outputs are the diagram's, then `<name>_error` and `<name>_weights`.
+
+    Args:
+        engine: `RTRL`, `DynamicBackprop`, `StaticBackprop`, or `TruncatedBPTT` at a stride of 1.
+        optimizer: `GradientDescent`, `Adam`, `ExtendedKalman` or another `OnlineOptimizer`. A
+            schedule is not used, since a run has no end; give `rate` for one.
+        target: The name of the signal that the outputs should follow. A dictionary names one for
+            each output port that learns, or None for zero, as for a penalty. Where a target is
+            NaN, that output teaches nothing.
+        rate: The name of an input that multiplies each step, if there is to be one. At 0 the
+            sample is passed over.
+        within: The furthest that the weights may go from their start, as the norm of their
+            changes in their scales. Each `Parameter`'s own bounds hold too.
+        loss: As for `train`.
+        output_weights: The weight of the loss on each output that learns.
+    """
+
+    learns = True
+
+    def __init__(
+        self,
+        diagram: Block,
+        engine: Engine,
+        optimizer: Rule,
+        *,
+        target: str | Mapping[str, str | None] = "target",
+        rate: str | None = None,
+        within: float | None = None,
+        loss: str | Loss = "squared",
+        output_weights: ArrayLike = 1.0,
+        name: str = "learner",
+    ) -> None:
+        inner = as_diagram(diagram)
+        _check(inner, engine, optimizer)
+        learnt, targets = _targets(inner, target)
+        emphasis = vector(output_weights, len(learnt), "output_weights")
+        coordinates, weights = Coordinates.of(inner), inner.weights
+        start = coordinates.point(inner.parameters)
+        bounds = weights.lower / coordinates.scale, weights.upper / coordinates.scale
+        learning = Learning(
+            optimizer,
+            Space(start, *bounds, 0 * start, 1, weights),
+            Cost(differentiable(loss, len(learnt)), emphasis),
+            np.inf if within is None else positive(within, "within"),
+        )
+        wired = [x for x in (*targets, rate) if x]
+        self._build(name, inner, engine, learning, coordinates, learnt, [*targets, rate, None])
+        self.inputs = (*inner.input_labels, *wired)
+
+    def _build(
+        self,
+        name: str,
+        inner: Diagram,
+        engine: Engine,
+        learning: Learning,
+        coordinates: Coordinates,
+        learnt: Sequence[int],
+        signals: Sequence[str | None],
+    ) -> None:
+        """`signals` are the targets, the rate and the end of a record. Each is an input or None."""
+        memory, m = learning.initial(), len(learnt)
+        given = symbol(sum(map(bool, signals)))
+        inputs, defaults = iter(given), [*[0] * m, 1, 0]
+        values = lift([next(inputs) if x else y for x, y in zip(signals, defaults, strict=True)])
+        remembered = [symbol(*part.shape) for part in memory]
+        y, rows, target = symbol(m), symbol(m, len(memory[0])), values[:m]
+        following = learning.step(remembered, y, coordinates.by_point(rows), target, *values[m:])
+        error = np.where(target == target, y - target, 0)
+        update = Graph.of([given, y, rows, *remembered], [lift(x) for x in (error, *following)])
+        weights_at = Graph.of(remembered[:1], [coordinates.values(remembered[0])])
+        graph, sensitivities = _graph(
+            keyed(engine), inner.structure, (*learnt,), update, weights_at
+        )
+
+        x0 = np.concatenate([inner.x0, sensitivities, *(part.ravel() for part in memory)])
+        self._assemble(name, Wiring.of_block(name, graph), untrained(inner.weights), inner.dt, x0)
+        own = (*bus(f"{name}_error", m), *bus(f"{name}_weights", len(memory[0])))
+        self.inner, self.outputs = inner, (*inner.output_labels, *own)
+        names, kept = list(inner.weights), list(self.weights)
+        self.clocks = tuple(c._replace(period=kept.index(names[c.period])) for c in inner.clocks)
+
+
+def learner_of(
+    inner: Diagram, engine: Engine, learning: Learning, coordinates: Coordinates
+) -> Diagram:
+    """For training on records: its last inputs are the targets, the rate, and 1 at a record's end."""
+    made, m = object.__new__(Learner), inner.noutputs
+    made._build("learner", inner, engine, learning, coordinates, range(m), ["given"] * (m + 2))
+    return made
+
+
+def _check(diagram: Diagram, engine: Engine, optimizer: Rule) -> None:
+    check_kind(engine, Engine, "engine", "one such as nc.RTRL()")
+    check_kind(optimizer, Rule, "optimizer", "GradientDescent, Adam, ExtendedKalman or the like")
+    if not hasattr(engine, "recursion"):
+        raise ValueError(f"{engine} cannot run online; use RTRL, DynamicBackprop or TruncatedBPTT")
+    if diagram.is_continuous:
+        raise ValueError(f"{diagram.name!r} is continuous; give the learner its .discretize(dt)")
+    if diagram.free_states.any():
+        raise ValueError("a learner cannot train an initial state, which is past; use nc.train")
+    if not len(diagram.parameters):
+        raise ValueError(
+            f"{diagram.name!r} has no trainable parameters; add a network or a Parameter"
+        )
+
+
+def _targets(
+    diagram: Diagram, target: str | Mapping[str, str | None]
+) -> tuple[list[int], list[str | None]]:
+    """The outputs that learn, and the name of each one's target."""
+    check_kind(target, str | Mapping, "target", "a signal's name, or a dictionary of them")
+    if isinstance(target, str):
+        return list(range(diagram.noutputs)), list(bus(target, diagram.noutputs))
+    ports = diagram.output_ports
+    if not target or not set(target) <= set(ports):
+        raise ValueError(f"target names {list(target)}, but the output ports are {list(ports)}")
+    names: list[str | None] = []
+    for port, signal in target.items():
+        names += bus(signal, len(ports[port])) if signal else [None] * len(ports[port])
+    return [index for port in target for index in ports[port]], names
+
+
+@lru_cache(maxsize=32)
+def _graph(
+    engine: Keyed[Any], whole: Structure, learnt: tuple[int, ...], update: Graph, weights_at: Graph
+) -> tuple[Graph, Array]:
+    """The learner's step, and the sensitivities that it starts from.
+
+    Its state is the diagram's, then those sensitivities, and then the memory of `update`.
+    """
+    wiring = replace(whole.wiring, outputs=tuple(whole.wiring.outputs[i] for i in learnt))
+    structure = Structure(wiring, whole.masks)
+    step = structure.step()
+    recursion = engine.value.recursion(structure, step)
+    given, _, _, *memory = update.symbols()
+    (weights,) = weights_at(memory[0])
+    rows = structure.in_parameter_order(recursion.outputs)[:, : weights.size]
+    error, *learnt_memory = update(given, step.y, rows, *memory)
+    following, y = whole.graph(step.x, step.u, *step.weights)
+
+    states = [step.x, *recursion.memory, *memory]
+    x, u = symbol(sum(part.size for part in states)), symbol(step.u.size + given.size)
+    kept, values = spliced(whole.masks, weights)
+    forms = zip(step.stored, step.weights, values, strict=True)
+    stored = {w: value if w is used else value.T for w, used, value in forms}
+    results = [
+        concatenate(part.ravel() for part in (following, *recursion.following, *learnt_memory)),
+        concatenate([y, error, weights]),
+    ]
+    changes = _cut(x, states) | _cut(u, [step.u, given])
+    results = substitute(substitute(results, stored), changes)
+    return Graph.of([x, u, *kept], results), recursion.flat_initial
+
+
+def _cut(whole: Symbol, parts: list[Symbol]) -> dict[Symbol, Symbol]:
+    ends = np.cumsum([0, *(part.size for part in parts)])
+    return {x: whole[a:b].reshape(x.shape) for x, a, b in zip(parts, ends, ends[1:], strict=False)}

@@ -1,0 +1,137 @@
+"""The `Learner` block against hand-written loops."""
+
+import numpy as np
+import pytest
+from firmware import passes_self_test
+from oracles import central_differences, sine
+
+import nncontrol as nc
+
+RANDOM = np.random.default_rng(0)
+U, NOISE = RANDOM.normal(size=(3, 200)), 0.1 * RANDOM.normal(size=200)
+D = [1, -2, 0.5] @ U + NOISE
+
+
+def combiner(**options):
+    weights = nc.Parameter(np.zeros(3), **options)
+    return nc.Static(lambda u, p: p.w @ u, 3, parameters={"w": weights})
+
+
+def by_port(block, inputs):
+    y = block(inputs)
+    return {port: y[places] for port, places in block.output_ports.items()}
+
+
+def test_it_is_the_lms_rule():
+    run = by_port(nc.Learner(combiner(), nc.StaticBackprop(), nc.GradientDescent(0.05)), [*U, D])
+    w = np.zeros(3)
+    for k, (u, d) in enumerate(zip(U.T, D, strict=True)):
+        assert run["learner_weights"][:, k] == pytest.approx(w)
+        assert run["learner_error"][0, k] == pytest.approx(w @ u - d)
+        w = w - 0.05 * (w @ u - d) * u
+
+
+def test_with_the_kalman_optimizer_it_is_least_squares():
+    learner = nc.Learner(combiner(), nc.RTRL(), nc.ExtendedKalman(100, 0.5))
+    seen = U[:, :-1]
+    expected = np.linalg.solve(np.eye(3) / 100 + seen @ seen.T / 0.5, seen @ D[:-1] / 0.5)
+    assert by_port(learner, [*U, D])["learner_weights"][:, -1] == pytest.approx(expected)
+
+
+class NormalisedLMS(nc.OnlineOptimizer):
+    def update(self, memory, now, space):
+        return -0.5 * now.slopes / (1e-6 + np.sum(now.rows**2)), memory
+
+
+@pytest.mark.parametrize("engine", [nc.RTRL(), nc.TruncatedBPTT(1)], ids=str)
+def test_a_users_optimizer_serves_a_learner_and_train(engine):
+    w = np.zeros(3)
+    for u, d in zip(U.T, D, strict=True):
+        last, w = w, w - 0.5 * (w @ u - d) * u / (1e-6 + u @ u)
+    learner = nc.Learner(combiner(), engine, NormalisedLMS())
+    assert by_port(learner, [*U, D])["learner_weights"][:, -1] == pytest.approx(last)
+    fit = nc.train(combiner(), nc.Record(U, D), engine, NormalisedLMS(), iterations=1)
+    assert fit.model.parameters == pytest.approx(w)
+
+
+def test_rate_and_bounds():
+    def weights(rate=1.0, inner=None, **options):
+        learner = nc.Learner(inner or combiner(), nc.RTRL(), nc.Adam(0.1), rate="rate", **options)
+        return by_port(learner, [*U, D, rate + 0 * D])["learner_weights"]
+
+    paused = weights(1.0 * (np.arange(200) >= 100))
+    assert not paused[:, :101].any()
+    # Adam's first step is its rate, so its averages have not moved meanwhile.
+    assert abs(paused[:, 101]) == pytest.approx(0.1)
+    assert np.linalg.norm(weights(within=1.5), axis=0).max() == pytest.approx(1.5)
+    assert weights(inner=combiner(lower=-1))[1].min() == -1
+    assert weights(inner=combiner(trainable=[1, 0, 1]))[:, -1] == pytest.approx([1, 0.5], abs=0.5)
+
+
+def law(y, y1):
+    return y * y1 * (y + 2.5) / (1 + y**2 + y1**2)
+
+
+def test_the_plant_takes_its_derivatives_from_an_identifier():
+    """With the true equation as the identifier, tiny steps add up to the loop's exact gradient."""
+    past = nc.TapLine(2, first=1).named(inputs="y", outputs=["y1", "y2"])
+    late = nc.Delay().named(inputs="u", outputs="u1")
+    step = nc.Static(lambda v, p: p.a * law(v[0], v[1]) + v[2], 3, parameters={"a": 1.0})
+    step = step.named(inputs=["y1", "y2", "u1"], outputs="next")
+    model = nc.connect([past, late, step], inputs=["y", "u"], outputs="next")
+    net = nc.MLP(2, 1, [3], output_gain=0.1).named(inputs=["r", "y"], outputs="u")
+    true_loop = nc.connect([net, model.frozen().renamed(next="y")], inputs="r", outputs="y")
+    r = 0.3 * sine(25, 50)
+
+    def cost(theta):
+        return 0.5 * np.sum((true_loop.with_parameters(theta)(r) - r)[:-1] ** 2)
+
+    for engine in (nc.RTRL(), nc.DynamicBackprop(), nc.TruncatedBPTT(50, 1)):
+        copy = nc.weights_as_input(model.with_parameters([9]), "identifier_weights")
+        plant = nc.StraightThrough().named(inputs=["measured", "next"], outputs="y")
+        ports = ["r", "measured", "identifier_weights"]
+        inner = nc.connect([net, copy, plant], inputs=ports, outputs=["y", "u"])
+        blocks = [
+            nc.Learner(inner, engine, nc.GradientDescent(1e-9), target={"y": "r"}, name="control"),
+            nc.Learner(
+                model.renamed(y="measured"),
+                nc.StaticBackprop(),
+                nc.GradientDescent(),
+                target="measured",
+                name="identifier",
+            ),
+            model.frozen().renamed(y="measured", next="measured"),
+        ]
+        run = by_port(nc.connect(blocks, inputs="r", outputs="control_weights"), r[None])
+        summed = (net.parameters - run["control_weights"][:, -1]) / 1e-9
+        assert summed == pytest.approx(
+            central_differences(cost, net.parameters), rel=1e-4, abs=1e-5
+        )
+
+
+def test_a_stop_gradient_passes_values_and_no_slopes():
+    gains = nc.Gain(2, trainable=True), nc.Gain(3, trainable=True)
+    chain = nc.series(gains[0], nc.StopGradient(), gains[1])
+    loss, slopes = nc.gradient(chain, nc.Record([1.0], [0.0]))
+    assert (loss, *slopes) == (18, 0, 12)
+
+
+def test_it_saves_and_exports_like_any_block(tmp_path):
+    learner = nc.Learner(nc.Elman(3, 1, 2), nc.RTRL(), nc.Adam(window=3), within=2)
+    nc.save(learner, tmp_path / "learner.nnc")
+    np.testing.assert_array_equal(nc.load(tmp_path / "learner.nnc")([*U, D]), learner([*U, D]))
+    assert passes_self_test(nc.export_c(learner, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((combiner(), nc.BPTT(), nc.Adam()), {}, "cannot run online"),
+        ((combiner(), nc.RTRL(), nc.LBFGS()), {}, "optimizer must be"),
+        ((combiner().frozen(), nc.RTRL(), nc.Adam()), {}, "no trainable"),
+        ((combiner(), nc.RTRL(), nc.Adam()), {"target": {"z": "d"}}, "output ports are"),
+    ],
+)
+def test_what_cannot_learn_is_refused(arguments, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        nc.Learner(*arguments, **options)
