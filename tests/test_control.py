@@ -302,3 +302,9 @@ def test_a_model_keeps_its_delay_whatever_its_units(structure):
     )
     assert "dead time of 6 samples" in repr(made)
     assert abs(run.outputs - run.target).reshape(3, 60)[:, 25:].max() < 0.05
+
+
+@pytest.mark.parametrize("design", [nc.InternalModel(), nc.NarmaL2()], ids=repr)
+def test_a_dead_time_within_known_equations_cannot_be_inverted(design):
+    with pytest.raises(ValueError, match="hold a dead time"):
+        nc.design_controller(ct.tf(0.2, [1, -0.9, 0, 0], DT), TARGET, (-2, 2), design=design)

@@ -277,3 +277,47 @@ def test_a_setting_that_would_do_nothing_is_refused(name):
 def test_safeguards_that_cannot_work_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         designed("heater", **options)
+
+
+@DESIGNS
+@pytest.mark.parametrize("resolution", [0, 0.1])
+@pytest.mark.parametrize(
+    "r",
+    [lambda k: 20 + k / 40, lambda k: 40 + 25 * (k > 520) + 0.01 * (k % 2)],
+    ids=["ramp", "jitter"],
+)
+def test_a_moving_set_point_does_not_hide_a_frozen_sensor(design, resolution, r):
+    made = designed("heater", design, safe_input=10, rate_limits=2).copy()
+    y, u = loop("heater", made.step, r, 2500, sense=frozen_at(500, resolution), noise=0)
+    assert (u[1200:] == 10).all()
+    assert y.max() < 90
+
+
+@DESIGNS
+@pytest.mark.parametrize(
+    ("readings", "last"),
+    [([84, 93, 100], 0), ([30, 12, 5, 2, 1, 0], 75)],
+    ids=["over the top in three steps", "a broken wire behind a filter"],
+)
+def test_how_it_got_there_tells_a_bound_from_a_failure(design, readings, last):
+    def sense(k, y):
+        return y if k < 500 else [readings[min(k - 500, len(readings) - 1)]]
+
+    _, u = loop("heater", designed("heater", design).copy().step, 75, 1200, sense=sense)
+    assert u[-300:] == pytest.approx(last, abs=2)
+
+
+def test_a_set_point_next_to_the_stated_end_of_the_scale():
+    made = designed("heater", sensor_range=(-5, 80)).copy()
+    load, sense = lambda k: 110 * (k > 500), lambda k, y: np.minimum(y + 3 * (k > 500), 80)
+    assert loop("heater", made.step, 78, 1200, load, sense)[1][-500:].max() == 0
+
+
+@DESIGNS
+def test_a_cold_start_with_the_contactor_open(design):
+    made = designed("heater", design, safe_input=10, rate_limits=2).copy()
+    for _ in range(300):
+        made.step(50, 20, applied=0)
+    assert Status.BAD_MEASUREMENT not in made.status
+    made = designed("heater", design).copy()
+    assert [made.step(50, np.nan, applied).item() for applied in (40, None)] == [40, 40]

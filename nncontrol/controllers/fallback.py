@@ -42,9 +42,9 @@ class Fallback:
         healthy = np.where(verdict.live[loops], steady + offset, memory["healthy_input"])
         return {"offset": offset, "healthy_input": healthy}
 
-    def input(self, memory: Memory, verdict: Verdict, steady: Any, applied: Any, told: Any) -> Any:
-        """In the user's units, as `applied` is. That is kept, if `told`, until there is a reading."""
-        first = np.where(told, applied, _or(self.task.first_input, self.moved.outward(steady)))
+    def input(self, memory: Memory, verdict: Verdict, steady: Any, applied: Any, known: Any) -> Any:
+        """In the user's units, as `applied` is. That is kept, if `known`, until there is a reading."""
+        first = np.where(known, applied, _or(self.task.first_input, self.moved.outward(steady)))
         last = self.moved.outward(memory["healthy_input"])
         return _or(self.task.safe_input, np.where(verdict.unheard[self.task.loops], first, last))
 

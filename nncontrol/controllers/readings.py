@@ -92,6 +92,7 @@ class Readings:
             time, less the trend of an integrating output. `held` is that at its last move.
         unanswered: For how many samples it should have moved.
         exhausted: Whether an input has reached its limit in that time.
+        tried: The goal of the last push.
         grace: The extra time that a slow sensor has been taking.
     """
 
@@ -102,7 +103,7 @@ class Readings:
             OUTRUNNING * dynamics.speed + NOISE_PEAK * task.noise, COARSEST_STEP * self.span
         )
         self.reach = (np.abs(dynamics.gain[:, task.manipulated]) * room).max(axis=1)
-        scale = task.model.scalings[1].inward(np.array(task.sensor_range))
+        self.scale = scale = task.model.scalings[1].inward(np.array(task.sensor_range))
         stated = np.isfinite(scale).all(axis=0)
         low, high = np.where(stated, scale, task.output_range)
         end = np.where(stated, END_OF_SCALE, np.where(dynamics.integrating, 1, END_OF_RECORD))
@@ -115,7 +116,7 @@ class Readings:
         return (
             Believed.at(values, np.append(no + given, 0 * rest.measured))._asdict()
             | {"lowest": no + LARGEST, "highest": no - LARGEST, "holding": holding, "held": holding}
-            | {"resolution": no + LARGEST}
+            | {"resolution": no + LARGEST, "tried": rest.y}
             | dict.fromkeys(("receded", "turning", "unanswered", "exhausted", "grace"), no)
         )
 
@@ -146,11 +147,12 @@ class Readings:
         noisy = noisy & ~end.extreme
         pushed, at_limit, of_push = self._push(memory, sample, end, u, after.reading[m:])
         patience = task.patience + memory["grace"]
-        due = noisy | pushed & ~end.bound | (memory["unanswered"] > patience)
         # A new set point is worth another push if the last stopped short of the limit, or was
         # aimed beyond what may be the end of the scale.
-        again = (goal != memory["goal"]) & ~noisy & ((memory["exhausted"] == 0) | end.crossed)
-        waiting = due & ~moved & ~again
+        gave_up = memory["unanswered"] > patience
+        is_new = abs(goal - memory["tried"]) > NOISE_PEAK * task.noise
+        again = gave_up & ~noisy & (is_new & (memory["exhausted"] == 0) | end.crossed)
+        waiting = (noisy | pushed & ~end.bound | gave_up) & ~moved & ~again
         unanswered = np.where(waiting, memory["unanswered"] + 1, 0)
         was_dead = np.maximum(last.missed, memory["unanswered"]) > patience
         dead = np.maximum(now.missed, unanswered) > patience
@@ -168,7 +170,8 @@ class Readings:
         )
         exhausted = waiting & (at_limit | (memory["exhausted"] != 0))
         remembered = after._asdict() | of_end | of_push | self._habits(memory, sample, noisy)
-        return verdict, remembered | {"unanswered": unanswered, "exhausted": exhausted}
+        remembered |= {"unanswered": unanswered, "exhausted": exhausted}
+        return verdict, remembered | {"tried": np.where(gave_up, memory["tried"], goal)}
 
     def _end_of_scale(self, memory: Memory, sample: _Sample) -> tuple[_End, Memory]:
         """Rule 4."""
@@ -182,22 +185,32 @@ class Readings:
         crossed = beyond & ~was_beyond
 
         away = (y - last.reading) * np.sign(y - goal)
-        receded = np.where(jumped, 0, np.clip(memory["receded"] + away, 0, abs(y - goal)))
+        receded = np.clip(memory["receded"] + away, 0, abs(y - goal))
+        # A filter draws a broken wire's jump out, so what follows counts only once it has turned.
+        is_tail = jumped & ~last.unheard | (memory["receded"] < 0) & (away >= 0)
+        receded = np.where(is_tail, -1, np.where(jumped, 0, receded))
         # An integrating output that was driven past the end may be any distance beyond it.
         overrun = crossed & (memory["exhausted"] != 0) & self.task.dynamics.integrating
         receded = np.where(overrun, abs(y - goal), receded)
         # The last step does not count, since it may be the failure itself.
-        bound = beyond & ~now.abrupt & (receded - abs(now.change) > RECEDING * self.span)
+        gradual = ~now.abrupt & (receded - abs(now.change) > RECEDING * self.span)
+        # A set point next to a stated end leaves no room for steps.
+        at_end = np.any(abs(y - self.scale) < self.task.noise, axis=0)
+        bound = beyond & (
+            gradual | at_end & (receded > 0) & (abs(y - goal) < COARSEST_STEP * self.span)
+        )
         remembered = {"lowest": lowest, "highest": highest, "receded": receded}
         return _End(extreme, bound, crossed), remembered
 
     def _push(
         self, memory: Memory, sample: _Sample, end: _End, u: Any, measured: Any
     ) -> tuple[Any, Any, Memory]:
-        """Whether the inputs should have moved the reading, and whether they are at a limit."""
+        """Whether the inputs should have moved the reading, and whether one can push no harder."""
         task, (last, now, _, goal, moved, jumped) = self.task, sample
         effect = task.dynamics.gain @ task.merged(u, measured)
-        at_limit = 1.0 * (task.loops == np.arange(task.outputs)[:, None]) @ task.is_at_limit(u) > 0
+        wanted = (goal - now.reading)[task.loops] * task.dynamics.gain[task.loops, task.manipulated]
+        strained = task.is_at_limit(u) & (wanted * (u - task.usable_range.mean(axis=0)) > 0)
+        at_limit = 1.0 * (task.loops == np.arange(task.outputs)[:, None]) @ strained > 0
         # At a limit, any push will do that the sensor could resolve. Short of one, an output that
         # may be beyond the scale needs all that the actuator has.
         resolved = np.minimum(NOISE_PEAK * (memory["resolution"] + task.noise), PUSH * self.reach)

@@ -94,7 +94,7 @@ class Shell:
         is_imposed = (verdict.dead | restart)[task.loops]
         imposed = np.where(
             verdict.dead[task.loops],
-            self.fallback.input(own, verdict, steady, applied, told),
+            self.fallback.input(own, verdict, steady, applied, is_known),
             self.moved.outward(self._steady(y, p) + own["offset"]),
         )
         rates = (np.where(informed | is_known, rate, rate * np.inf) for rate in task.rates)

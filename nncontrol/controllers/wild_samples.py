@@ -14,6 +14,8 @@ CONFIRMATIONS = 2
 NOISE_PEAK = 6.0
 # The mean move is over this many of the latest changes.
 MOVES_COUNTED = 10
+# A plant that sets off from rest makes steps of 1, 3, 5: none is more than this times the last.
+ACCELERATING = 3.0
 
 
 class Believed(NamedTuple):
@@ -22,6 +24,7 @@ class Believed(NamedTuple):
     Attributes:
         reading: The last one believed.
         change: Its last change.
+        abrupt: Whether that was far beyond both the one before it and the noise.
         previous: The last valid one, believed or not.
         jitter: The mean move of those, which shows the noise and the speed that there really are.
         missed: For how many samples none has been believed. `LARGEST` before the first.
@@ -29,23 +32,18 @@ class Believed(NamedTuple):
 
     reading: Any
     change: Any
+    abrupt: Any
     previous: Any
     jitter: Any
     missed: Any
 
     @classmethod
     def at(cls, values: Any, known: Any) -> Believed:
-        return cls(values, 0 * values, values, 0 * values, np.where(known, 0, LARGEST))
+        return cls(values, 0 * values, 0 * values, values, 0 * values, np.where(known, 0, LARGEST))
 
     @property
     def unheard(self) -> Any:
         return self.missed >= LARGEST
-
-    @property
-    def abrupt(self) -> Any:
-        """Whether the last change was beyond the noise's peak before it. It is in `jitter` by now."""
-        share = 1 / MOVES_COUNTED
-        return abs(self.change) * (1 - share + NOISE_PEAK * share) > NOISE_PEAK * self.jitter
 
     def gate(self, from_rest: Any) -> Any:
         """How far the signal can move in the next sample."""
@@ -58,10 +56,13 @@ class Believed(NamedTuple):
         confirmed = (self.missed >= CONFIRMATIONS) & (move <= gate)
         believed = valid & (possible | confirmed)
         moved = believed & ~self.unheard & (value != self.reading)
+        change = value - self.reading
+        usual = np.maximum(NOISE_PEAK * self.jitter, ACCELERATING * np.sign(change) * self.change)
         jitter = self.jitter + (np.minimum(move, gate) - self.jitter) / MOVES_COUNTED
         return Believed(
             np.where(believed, value, self.reading),
-            np.where(moved, value - self.reading, self.change),
+            np.where(moved, change, self.change),
+            np.where(moved, abs(change) > usual, self.abrupt != 0),
             np.where(valid, value, self.previous),
             np.where(move > 0, jitter, self.jitter),
             np.where(believed, 0, self.missed + 1),
