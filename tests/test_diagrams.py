@@ -73,7 +73,7 @@ def test_wiring_by_name_equals_feedback():
     blocks = [net.named(inputs="v", outputs="y"), known, nc.Sum(["u", "-w"], "v")]
     wired = nc.connect(blocks, inputs="u", outputs="y")
     np.testing.assert_array_equal(wired(INPUT[0]), nc.feedback(net, KNOWN)(INPUT[0]))
-    assert "sum     u, linear" in repr(wired)
+    assert "sum     u, w   v" in repr(wired)
 
 
 def test_a_cycle_of_blocks_is_no_algebraic_loop_if_its_ports_do_not_connect():

@@ -24,8 +24,8 @@ def test_named_equations_give_the_regularised_least_squares_solution(tmp_path):
     u = np.random.default_rng(0).normal(size=(3, 30))
     phi, y = u[:2, :-1], u[2, :-1]
     expected = np.linalg.solve(phi @ phi.T + np.eye(2) / 100, phi @ y)
-    nc.save(rls(), tmp_path / "rls.json")
-    for block in rls(), nc.load(tmp_path / "rls.json"):
+    nc.save(rls(), tmp_path / "rls.nnc")
+    for block in rls(), nc.load(tmp_path / "rls.nnc"):
         np.testing.assert_allclose(block(u)[:2, -1], expected, rtol=1e-9)
         np.testing.assert_array_equal(block.layout.unpack(block.x0)["P"], 100 * np.eye(2))
 

@@ -61,6 +61,7 @@ BLOCKS = [
     *((block, repr) for block in (nc.Static(np.sin), nc.MLP(1, 1), nc.Gain(2), nc.Saturation())),
     *((block, repr) for block in (nc.Sum(), nc.TLFN(1, 1, nc.Gamma(2)), nc.Additive(np.eye(2)))),
     (nc.Surrogate(nc.Gain(2), nc.Gain(3)), repr),
+    (nc.Equations("e", lambda x, u, p: (x, x), states={"P": (2, 2)}), lambda e: repr(e.layout)),
 ]
 
 
@@ -103,6 +104,25 @@ def test_a_class_that_does_not_fit_is_refused(change, message, tmp_path):
     nc.save(nc.KIINetwork(2), path := tmp_path / "net.nnc")
     tree = content(path)
     tree["block"] |= change
+    path.write_bytes(files.packed(json.dumps(tree).encode()))
+    with pytest.raises(ValueError, match=f"damaged.*{message}"):
+        nc.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"results": [[0, 0]]}, "do not fit the wires"),
+        ({"results": [[2, 0]]}, "out of range"),
+        ({"results": [[1, 0], [1, 0]]}, "does not fit its ports"),
+        ({"outputs": ["a", "b"]}, "names do not fit"),
+    ],
+)
+def test_a_subsystem_that_does_not_fit_is_refused(change, message, tmp_path):
+    inner = nc.series(nc.Gain(2), nc.Delay()).named("inner")
+    nc.save(nc.feedback(inner), path := tmp_path / "loop.nnc")
+    tree = content(path)
+    tree["wiring"]["level"]["members"][0]["level"] |= change
     path.write_bytes(files.packed(json.dumps(tree).encode()))
     with pytest.raises(ValueError, match=f"damaged.*{message}"):
         nc.load(path)

@@ -112,6 +112,8 @@ class Equations(Diagram):
             `layout.unpack(state)` gives all the parts by name.
     """
 
+    whole_ports = True
+
     def __init__(
         self,
         name: str,

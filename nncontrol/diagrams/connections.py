@@ -8,12 +8,16 @@ import numpy as np
 
 from nncontrol.arrays import check_kind, check_size, count
 from nncontrol.diagrams.diagram import Clock, Diagram
+from nncontrol.diagrams.levels import OUTSIDE, Level, Member
 from nncontrol.diagrams.parameters import Weight, Weights
+from nncontrol.diagrams.subsystems import own_names
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.diagrams.wiring import Part, Wiring
 from nncontrol.records.channels import Channels, Names, check_periods, named, port_of, ports
 
 MOST_BLOCKS, WIDEST_SUM = 2_000, 100_000
+# A wired diagram that still has one of these names is no subsystem: its blocks join the others.
+ANONYMOUS = {"series", "parallel", "feedback", "diagram", *(f"configuration {i}" for i in "1234")}
 
 
 class Sum(Diagram):
@@ -90,7 +94,8 @@ def connect(
     """Join each block's inputs to the outputs, or the diagram's inputs, of the same name.
 
     Name a block's signals with `block.named(inputs=, outputs=)`. In `inputs` and `outputs`, "v"
-    also stands for v[0], v[1], and so on.
+    also stands for v[0], v[1], and so on. A wired diagram among the blocks stays a subsystem if it
+    has been given a name.
     """
     check_kind(blocks, Iterable, "blocks", "a list of blocks")
     members = [_with_signal_names(block) for block in blocks]
@@ -101,19 +106,33 @@ def connect(
         empty |= {port for port, width in inputs.items() if not width}
         taken += tuple(port for port, width in inputs.items() if not width)
     external = _expanded(taken, read, empty)
-    wires: dict[str, int] = {}
-    for signal in [*external, *(signal for block in members for signal in block.outputs)]:
-        if signal in wires:
-            raise ValueError(f"the signal {signal!r} has two sources; join them with nc.Sum")
-        wires[signal] = len(wires)
+    drivers: dict[str, str] = {}
+    givers = [("inputs=", external), *((repr(block.name), block.outputs) for block in members)]
+    for giver, signals in givers:
+        for signal in signals:
+            if signal in drivers:
+                raise ValueError(
+                    f"the signal {signal!r} has two sources, {drivers[signal]} and {giver}; "
+                    "rename one, or join them with nc.Sum"
+                )
+            drivers[signal] = giver
+    wires, known = {signal: i for i, signal in enumerate(drivers)}, ports(tuple(drivers))
 
-    def find(signals: Names, reader: str) -> list[int]:
+    def find(signals: Names, reader: str, whole: bool = False) -> list[int]:
+        for port, channels in ports(signals).items():
+            needed, found = {signals[i] for i in channels}, known.get(port, [])
+            fits = needed <= wires.keys() and not (whole and len(needed) < len(found))
+            if found and not fits and len(needed) != len(found):
+                raise ValueError(
+                    f"the port {port!r} of {reader} has width {len(needed)}, but that signal, from "
+                    f"{list(drivers.values())[found[0]]}, has width {len(found)}"
+                )
         if missing := [signal for signal in signals if signal not in wires]:
-            raise ValueError(f"{reader} needs {missing}, but the signals are {list(wires)}")
+            raise ValueError(f"{reader} needs {missing}, but the signals are {list(known)}")
         return [wires[signal] for signal in signals]
 
     shown = _expanded(given, list(wires), empty)
-    sources = [find(block.inputs, repr(block.name)) for block in members]
+    sources = [find(block.inputs, repr(block.name), block.whole_ports) for block in members]
     made = wire(name, members, sources, len(external), find(shown, "outputs="), external, shown)
     sides = (taken, ports(external)), (given, ports(shown))
     absent = (tuple(x for x in asked if x in empty and x not in found) for asked, found in sides)
@@ -165,45 +184,43 @@ def wire(
     input_names: Names = (),
     output_names: Names = (),
 ) -> Diagram:
-    """One flat diagram. Wires are numbered: the inputs first, then each block's outputs."""
+    """Wires are numbered: the inputs first, then each block's outputs."""
     check_size(sum(len(b.wiring.parts) for b in blocks), "blocks", MOST_BLOCKS, "use wider ones")
     dt = _common_period(blocks)
     blocks = [block.clocked(dt) for block in blocks]
-    owners = [(b, port) for b, block in enumerate(blocks) for port in range(block.noutputs)]
-    starts = list(accumulate((len(block.wiring.drivers) for block in blocks), initial=ninputs))
-
-    def outer(index: int) -> int:
-        if index < ninputs:
-            return index
-        b, port = owners[index - ninputs]
-        return inner(b, blocks[b].wiring.outputs[port])
-
-    def inner(b: int, index: int) -> int:
-        own = blocks[b].ninputs
-        return outer(sources[b][index]) if index < own else starts[b] + index - own
-
-    parts: dict[str, Part] = {}
-    shared: dict[tuple[int, bytes], tuple[int, Weight]] = {}
+    ends = [(OUTSIDE, channel) for channel in range(ninputs)]
+    ends += [(b, channel) for b, block in enumerate(blocks) for channel in range(block.noutputs)]
+    members, parts, own = list[Member](), list[Part](), list[Weight]()
+    shared: dict[tuple[int, bytes], int] = {}
     clocks, first_state = list[Clock](), 0
-    for b, block in enumerate(blocks):
-        entries, alone = block.weights.entries(), len(block.wiring.parts) == 1
-        for part in block.wiring.parts:
-            label = _unused(block.name if alone else part.name, parts)
-            used = []
-            for entry in (entries[index] for index in part.weights):
-                short = entry.name if alone else entry.name.split(".", 1)[-1]
-                renamed = entry._replace(name=f"{label}.{short}")
-                used.append(shared.setdefault(_identity(entry), (len(shared), renamed))[0])
-            parts[label] = Part(
-                label, part.graph, tuple(used), tuple(inner(b, i) for i in part.sources)
-            )
-        for state, period in block.clocks:
-            clocks.append(Clock(first_state + state, shared[_identity(entries[period])][0]))
+    for block, read in zip(blocks, sources, strict=True):
+        (level, inside), alone = block.outline(), block.wiring.is_block
+        signals, reads = block.outputs or ("",) * block.noutputs, tuple(ends[i] for i in read)
+        members.append(
+            Member(block.name, reads, signals, None if alone else level, block.empty_ports)
+        )
+        places = []
+        names = block.weights if alone else own_names(block)
+        for entry, short in zip(block.weights.entries(), names, strict=True):
+            places.append(shared.setdefault(_identity(entry), len(shared)))
+            if len(own) < len(shared):
+                own.append(entry._replace(name=short))
+        parts += [p._replace(weights=tuple(places[i] for i in p.weights)) for p in inside]
+        clocks += [Clock(first_state + state, places[period]) for state, period in block.clocks]
         first_state += block.nstates
+    level = Level(
+        ninputs, tuple(members), tuple(ends[i] for i in outputs), input_names, output_names
+    )
+    level = level.spliced(lambda member: member.name in ANONYMOUS).with_distinct_names()
+    wiring = Wiring.of_level(level, parts)
+    paths = wiring.owners
+    weights = Weights(w._replace(name=f"{paths[i]}.{w.name}") for i, w in enumerate(own))
+    if len(weights) < len(own):
+        raise ValueError(f"two weights in {name!r} have one name; leave dots out of blocks' names")
     return Diagram.from_wiring(
         name,
-        Wiring(ninputs, tuple(parts.values()), tuple(map(outer, outputs))),
-        Weights(entry for _, entry in shared.values()),
+        wiring,
+        weights,
         dt,
         np.concatenate([block.x0 for block in blocks]),
         input_names or None,
@@ -214,11 +231,6 @@ def wire(
 
 def _identity(entry: Weight) -> tuple[int, bytes]:
     return id(entry.parameter), entry.value.tobytes()
-
-
-def _unused(name: str, taken: dict[str, Part]) -> str:
-    candidates = (name if i == 1 else f"{name}_{i}" for i in range(1, len(taken) + 2))
-    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def _common_period(blocks: Sequence[Diagram]) -> float | None:

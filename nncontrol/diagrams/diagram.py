@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Mapping
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +13,22 @@ from numpy.typing import ArrayLike
 
 from nncontrol import display
 from nncontrol.arrays import Array, check_kind, count, finite, locked, positive, vector
+from nncontrol.diagrams.levels import OUTSIDE, Level
 from nncontrol.diagrams.parameters import Parameter, Weight, Weights
 from nncontrol.diagrams.structure import Structure
 from nncontrol.diagrams.tracing import StepFunction, trace
-from nncontrol.diagrams.wiring import Wiring
+from nncontrol.diagrams.wiring import Part, Wiring
 from nncontrol.graph.signals import replay
-from nncontrol.records.channels import Channels, Names, labels, named, ports, with_ports_renamed
+from nncontrol.records.channels import (
+    Channels,
+    Names,
+    bus,
+    labels,
+    named,
+    port_of,
+    ports,
+    with_ports_renamed,
+)
 from nncontrol.records.record import Record
 
 if TYPE_CHECKING:
@@ -61,6 +73,12 @@ class Diagram:
     output_spreads: Array | None = None
     # The input ports and the output ports of width 0, which have no channel to bear their names.
     empty_ports: tuple[Names, Names] = ((), ())
+    # Whether each input port takes a whole signal. Channels listed by name may pick from one.
+    whole_ports = False
+    # For a block that is one graph made from another diagram: that diagram, for drawings.
+    inner: Diagram | None = None
+    # Whether it adapts `inner` as it runs. Its last ports are then <name>_error and <name>_weights.
+    learns = False
 
     def __init__(
         self,
@@ -219,6 +237,7 @@ class Diagram:
             name=name or self.name,
             inputs=named(inputs, "inputs", self.ninputs)[1] or self.inputs,
             outputs=named(outputs, "outputs", self.noutputs)[1] or self.outputs,
+            whole_ports=self.whole_ports and (inputs is None or isinstance(inputs, str | Mapping)),
         )
 
     def renamed(self, /, **names: str) -> Self:
@@ -240,18 +259,39 @@ class Diagram:
 
     @property
     def blocks(self) -> dict[str, Diagram]:
-        """The blocks by name, with their present parameters."""
-        entries, blocks = self.weights.entries(), {}
-        for part, states in zip(self.wiring.parts, self.wiring.states, strict=True):
-            own = [entries[i] for i in part.weights]
-            # A block that was never wired has no prefix, and a dot is then part of a name.
-            if len(self.wiring.parts) > 1 or all(x.name.startswith(f"{part.name}.") for x in own):
-                own = [entry._replace(name=entry.name.split(".", 1)[-1]) for entry in own]
-            weights = Weights(own)
-            dt = self.dt if states.stop > states.start else None
-            wiring = Wiring.of_block(part.name, part.graph)
-            blocks[part.name] = Diagram.from_wiring(part.name, wiring, weights, dt, self.x0[states])
-        return blocks
+        """The blocks and subsystems of its top level by name, with their present parameters."""
+        from nncontrol.diagrams.subsystems import members
+
+        return members(self)
+
+    def outline(self) -> tuple[Level, tuple[Part, ...]]:
+        """Its top level and all its parts, with the names that its ports have at present."""
+        wiring = self.wiring
+        names: dict[str, Any] = {"inputs": self.inputs, "outputs": self.outputs}
+        if wiring.is_block:
+            part = wiring.parts[0]._replace(inner=self.inner, learns=self.learns, **names)
+            wiring = dataclasses.replace(wiring, parts=(part,))
+        return (wiring.level or wiring.flat_level())._replace(**names), wiring.parts
+
+    def probed(self, *signals: str) -> Diagram:
+        """The same diagram with these signals as further outputs, under the same names.
+
+        A signal is named as a wire ("e", "y[1]"), as a block's port ("plant.u"), as all the outputs
+        of a block ("net"), or by a path into a subsystem ("controller.filter.y").
+        """
+        from nncontrol.diagrams.probes import probed
+
+        return probed(self, signals)
+
+    def opened(self, signal: str) -> Diagram:
+        """The loop broken at a signal, which is named as for `probed`.
+
+        The signal "u" becomes an output, and the blocks at its level read a new input "u_in" in its
+        place. At a block's input port, as in "plant.u", that block alone does.
+        """
+        from nncontrol.diagrams.probes import opened
+
+        return opened(self, signal)
 
     def step(self, x: Any, u: Any, p: Mapping[str, Any] | None = None) -> list[Any]:
         """The next state and the output, for use inside another block's equations.
@@ -324,9 +364,6 @@ class Diagram:
 
         return draw(self, dual)
 
-    def source_label(self, wire: int) -> str:
-        return self.input_labels[wire] if wire < self.ninputs else self.wiring.label(wire)
-
     def __repr__(self) -> str:
         timing = "continuous" if self.is_continuous else f"dt {self.dt:g}" if self.dt else ""
         sizes = [
@@ -335,20 +372,35 @@ class Diagram:
         ]
         ends = f"{_brief(self.input_labels)} -> {_brief(self.output_labels)}"
         head = f"{self.name}: {ends} ({', '.join(filter(None, [*sizes, timing]))})"
-        if len(self.wiring.parts) == 1:
+        if self.wiring.is_block:
             rows: list[list[Any]] = [
                 [key, float(value) if np.ndim(value) == 0 else " x ".join(map(str, value.shape))]
                 for key, parameter, value in self.weights.entries()
                 if parameter.trainable.any()
             ]
             return "\n".join(filter(None, [head, display.table(rows, "  ")]))
-        rows = [["block", "reads", "states", "parameters"]]
-        for part, block in zip(self.wiring.parts, self.blocks.values(), strict=True):
-            reads = _brief(tuple(map(self.source_label, part.sources)))
-            rows.append([part.name, reads, block.nstates, len(block.parameters)])
-        outputs = _brief(tuple(map(self.source_label, self.wiring.outputs)))
-        return f"{head}\n{display.table(rows, '  ')}\n  output: {outputs}"
+        level, blocks = self.outline()[0], self.blocks.values()
+        names = {
+            (index, channel): name
+            for index, member in enumerate(level.members)
+            for channel, name in enumerate(bus(member.name, len(member.signals)))
+        }
+        names |= {(OUTSIDE, i): name for i, name in enumerate(self.input_labels)} | level.names()
+        rows = [["block", "reads", "gives", "states", "parameters", ""]]
+        for index, (member, block) in enumerate(zip(level.members, blocks, strict=True)):
+            reads = _brief(tuple(names[end] for end in member.sources))
+            gives = _brief(tuple(names[index, channel] for channel in range(block.noutputs)))
+            kind = "subsystem" if member.level else "learns" if block.learns else ""
+            rows.append([member.name, reads, gives, block.nstates, len(block.parameters), kind])
+        shown = tuple(names[end] for end in level.results)
+        last = f"\n  output: {_brief(shown)}" if shown != self.outputs else ""
+        return f"{head}\n{display.table(rows, '  ')}{last}"
 
 
 def _brief(names: Names) -> str:
-    return ", ".join(names if len(names) < 6 else (*names[:2], "...", names[-1])) or "nothing"
+    """The channels, with y[0] to y[5] as y[0:6]."""
+    pieces: list[str] = []
+    for port, run in groupby(names, port_of):
+        own = tuple(run)
+        pieces += [f"{port}[0:{len(own)}]"] if len(own) > 2 and own == bus(port, len(own)) else own
+    return ", ".join(pieces if len(pieces) < 8 else (*pieces[:4], "...", pieces[-1])) or "nothing"

@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from nncontrol.arrays import check_kind, count
-from nncontrol.graph.symbols import concatenate, lift
+from nncontrol.graph.symbols import concatenate, lift, zeros
 
 Shapes = Mapping[str, int | tuple[int, ...]]
 
@@ -44,4 +44,4 @@ class Layout(NamedTuple):
         }
 
     def pack(self, parts: Mapping[str, Any]) -> Any:
-        return concatenate(lift(parts[name]).ravel() for name in self.shapes)
+        return concatenate([zeros(0), *(lift(parts[name]).ravel() for name in self.shapes)])

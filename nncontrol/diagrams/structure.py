@@ -40,8 +40,7 @@ class Structure:
         self.picks: Indices = np.concatenate(
             [np.empty(0, np.int64), *map(np.add, starts, self._free)]
         )
-        links = [(part.graph.digest, part.weights, part.sources) for part in wiring.parts]
-        self._key = repr((wiring.ninputs, links, wiring.outputs, [m.tobytes() for m in masks]))
+        self._key = repr((*wiring.links, [m.tobytes() for m in masks]))
 
     def stored_symbols(self) -> tuple[list[Symbol], list[Symbol]]:
         """New symbols for the weights as stored, and the same as the equations see them."""

@@ -2,44 +2,99 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, groupby, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from nncontrol.diagrams.levels import OUTSIDE, End, Level, Member
 from nncontrol.graph.dependence import Mask, dependence
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import Symbol, concatenate, symbol, zeros
+from nncontrol.records.channels import Names
+
+if TYPE_CHECKING:
+    from nncontrol.diagrams.diagram import Diagram
 
 Wire = tuple[Symbol, int] | None
 """One row of a symbol, or nothing."""
 
 
 class Part(NamedTuple):
-    """One block: its graph, the diagram's weights that it uses, and the wire at each input."""
+    """One block: its graph, the diagram's weights that it uses, and the wire at each input.
+
+    Its name is its path through the subsystems. The other fields are the block's own attributes.
+    """
 
     name: str
     graph: Graph
     weights: tuple[int, ...]
     sources: tuple[int, ...]
+    inputs: Names = ()
+    outputs: Names = ()
+    inner: Diagram | None = None
+    learns: bool = False
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """Wires carry one number. The diagram's inputs come first, then each part's outputs."""
+    """Wires carry one number. The diagram's inputs come first, then each part's outputs.
+
+    The engines see these flat parts. `level` groups them into subsystems, for people.
+    """
 
     ninputs: int
     parts: tuple[Part, ...]
     outputs: tuple[int, ...]
+    level: Level | None = None
 
     @classmethod
-    def of_block(cls, name: str, graph: Graph) -> Wiring:
-        _, (inputs,), *weights = graph.input_shapes
-        part = Part(name, graph, tuple(range(len(weights))), tuple(range(inputs)))
+    def of_block(cls, name: str, graph: Graph, weights: Iterable[int] | None = None) -> Wiring:
+        _, (inputs,), *shapes = graph.input_shapes
+        used = tuple(range(len(shapes)) if weights is None else weights)
+        part = Part(name, graph, used, tuple(range(inputs)))
         return cls(inputs, (part,), tuple(range(inputs, inputs + graph.output_shapes[1][0])))
+
+    @classmethod
+    def of_level(cls, level: Level, parts: Sequence[Part]) -> Wiring:
+        """The parts, with the names and the wires that the level gives them."""
+        flat = level.flat()
+        starts = list(accumulate((len(m.signals) for m in flat.members), initial=level.ninputs))
+
+        def wires(ends: Sequence[End]) -> tuple[int, ...]:
+            return tuple(channel if i == OUTSIDE else starts[i] + channel for i, channel in ends)
+
+        placed = (
+            part._replace(name=member.name, sources=wires(member.sources))
+            for part, member in zip(parts, flat.members, strict=True)
+        )
+        return cls(level.ninputs, tuple(placed), wires(flat.results), level)
+
+    @property
+    def is_block(self) -> bool:
+        """Whether it is one block that was never wired."""
+        return self.level is None and len(self.parts) == 1
+
+    def flat_level(self) -> Level:
+        """One level that holds all the parts."""
+
+        def ends(wires: Sequence[int]) -> tuple[End, ...]:
+            return tuple(self.drivers.get(wire, (OUTSIDE, wire)) for wire in wires)
+
+        members = (
+            Member(part.name, ends(part.sources), part.outputs or ("",) * len(wires))
+            for part, wires in zip(self.parts, self.wires, strict=True)
+        )
+        return Level(self.ninputs, tuple(members), ends(self.outputs))
+
+    @property
+    def links(self) -> tuple[Any, ...]:
+        """All that decides what it computes, and no name."""
+        parts = [(part.graph.digest, part.weights, part.sources) for part in self.parts]
+        return self.ninputs, parts, self.outputs
 
     @cached_property
     def wires(self) -> list[range]:
@@ -58,9 +113,17 @@ class Wiring:
         """The part and the output that drive each wire, the diagram's inputs aside."""
         return {w: (part, w - wires.start) for part, wires in enumerate(self.wires) for w in wires}
 
+    @property
+    def owners(self) -> dict[int, str]:
+        """The part that each weight is named after: the first that uses it."""
+        return {index: part.name for part in reversed(self.parts) for index in part.weights}
+
     def label(self, wire: int) -> str:
-        part, port = self.drivers[wire]
-        return self.parts[part].name + f"[{port}]" * (len(self.wires[part]) > 1)
+        index, port = self.drivers[wire]
+        part = self.parts[index]
+        if part.outputs:
+            return f"{part.name}.{part.outputs[port]}"
+        return part.name + f"[{port}]" * (len(self.wires[index]) > 1)
 
     def needs(self, wire: int) -> list[int]:
         """The wires whose present values this one depends on."""
@@ -115,7 +178,7 @@ class Wiring:
     def graph(self) -> Graph:
         """The whole diagram as one step."""
         name, first, *_ = self.parts[0]
-        if len(self.parts) == 1 and self == Wiring.of_block(name, first):
+        if len(self.parts) == 1 and self.links == Wiring.of_block(name, first).links:
             return first
         shapes = {
             index: shape

@@ -20,7 +20,13 @@ from nncontrol.identification.model import Experience, Model
 from nncontrol.identification.scaling import Scaling
 from nncontrol.interchange.block_classes import encode_class, with_class
 from nncontrol.interchange.fields import Data, as_shape, attributes, indices, require, shaped
-from nncontrol.interchange.graphs import decode_graph, decode_wiring, encode_graph, encode_wiring
+from nncontrol.interchange.graphs import (
+    decode_empty_ports,
+    decode_graph,
+    decode_wiring,
+    encode_graph,
+    encode_wiring,
+)
 
 
 def encode(thing: Diagram | Controller) -> Data:
@@ -41,8 +47,10 @@ def _encode_diagram(diagram: Diagram) -> Data:
     return {
         "kind": "diagram",
         "block": encode_class(diagram),
-        "wiring": encode_wiring(diagram.wiring),
-        "continuous_form": form and encode_wiring(form.wiring),
+        "wiring": encode_wiring(diagram.wiring, _encode_diagram),
+        "continuous_form": form and encode_wiring(form.wiring, _encode_diagram),
+        "inner": diagram.inner and _encode_diagram(diagram.inner),
+        **attributes(diagram, "learns", "empty_ports"),
         "weights": [
             vars(parameter.at(value)) | {"name": name, "value": value}
             for name, parameter, value in diagram.weights.entries()
@@ -56,14 +64,16 @@ def _encode_diagram(diagram: Diagram) -> Data:
 def _diagram(data: Data) -> Diagram:
     entries = [_weight(entry) for entry in data["weights"]]
     weights, shapes = Weights(entries), [entry.value.shape for entry in entries]
-    wiring = decode_wiring(data["wiring"], shapes)
+    wiring = decode_wiring(data["wiring"], shapes, _diagram)
     used = len(wiring.graph.input_shapes) - 2
     require(used == len(weights) == len(entries), "the weights do not fit the blocks")
     names = data["inputs"] or None, data["outputs"] or None
     made = Diagram.from_wiring(
         str(data["name"]), wiring, weights, data["dt"], data["x0"], *names, data["free_states"]
     )
-    made.black_box = bool(data["black_box"])
+    made.black_box, made.learns = bool(data["black_box"]), bool(data["learns"])
+    made.inner = _diagram(data["inner"]) if data["inner"] else None
+    made.empty_ports = decode_empty_ports(data["empty_ports"])
     made.memories = vector(data["memories"], made.nstates, "memories") != 0
     if (spreads := data["output_spreads"]) is not None:
         made.output_spreads = np.array(
@@ -72,7 +82,7 @@ def _diagram(data: Data) -> Diagram:
     for state, period in data.get("clocks", ()):
         made.clocks += (Clock(*indices([state], made.nstates), *indices([period], len(weights))),)
     if data["continuous_form"]:
-        form = decode_wiring(data["continuous_form"], shapes)
+        form = decode_wiring(data["continuous_form"], shapes, _diagram)
         made.continuous_form = Structure(form, weights.masks[: len(form.graph.input_shapes) - 2])
     if data["prior"]:
         made.prior = _prior(data["prior"], made.nstates, made.noutputs)

@@ -1,13 +1,17 @@
 """Graphs and wirings as plain data, and back with every size and index checked."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.levels import OUTSIDE, End, Level, Member
 from nncontrol.diagrams.wiring import Part, Wiring
 from nncontrol.graph.graph import MOST_NODES, Graph
 from nncontrol.graph.operations import OPERATIONS
 from nncontrol.graph.symbols import LARGEST_ARRAY, Shape, Symbol, rebuild, symbol
 from nncontrol.interchange.fields import Data, as_shape, indices, require, shaped
+from nncontrol.records.channels import Names
 
 _ARITY = {op: entry.arity for op, entry in OPERATIONS.items()}
 _ARITY |= {"constant": 0, "take": 1, "matmul": 2}
@@ -17,9 +21,19 @@ def encode_graph(graph: Graph) -> Data:
     return {"nodes": graph.nodes, "outputs": graph.outputs}
 
 
-def encode_wiring(wiring: Wiring) -> Data:
-    parts = [part._asdict() | {"graph": encode_graph(part.graph)} for part in wiring.parts]
-    return {"ninputs": wiring.ninputs, "parts": parts, "outputs": wiring.outputs}
+def encode_wiring(wiring: Wiring, encode_inner: Callable[[Diagram], Data]) -> Data:
+    parts = [
+        part._asdict()
+        | {"graph": encode_graph(part.graph), "inner": part.inner and encode_inner(part.inner)}
+        for part in wiring.parts
+    ]
+    level = wiring.level and _encode_level(wiring.level)
+    return {"ninputs": wiring.ninputs, "parts": parts, "outputs": wiring.outputs, "level": level}
+
+
+def _encode_level(level: Level) -> Data:
+    members = [m._asdict() | {"level": m.level and _encode_level(m.level)} for m in level.members]
+    return level._asdict() | {"members": members}
 
 
 def decode_graph(data: Data) -> Graph:
@@ -52,7 +66,9 @@ def _node(op: str, operands: list[Symbol], shape: Shape, detail: Any) -> Symbol:
     return node
 
 
-def decode_wiring(data: Data, weight_shapes: list[Shape]) -> Wiring:
+def decode_wiring(
+    data: Data, weight_shapes: list[Shape], decode_inner: Callable[[Data], Diagram]
+) -> Wiring:
     graphs = [decode_graph(part["graph"]) for part in data["parts"]]
     for graph in graphs:
         (state, u, *_), (following, y) = graph.input_shapes, graph.output_shapes
@@ -63,8 +79,48 @@ def decode_wiring(data: Data, weight_shapes: list[Shape]) -> Wiring:
     parts = []
     for part, graph in zip(data["parts"], graphs, strict=True):
         weights = indices(part["weights"], len(weight_shapes))
-        parts.append(Part(str(part["name"]), graph, weights, indices(part["sources"], wires)))
+        sources, (width,) = indices(part["sources"], wires), graph.output_shapes[1]
+        names = _names(part["inputs"], len(sources)), _names(part["outputs"], width)
+        facts = decode_inner(part["inner"]) if part["inner"] else None, bool(part["learns"])
+        parts.append(Part(str(part["name"]), graph, weights, sources, *names, *facts))
     wiring = Wiring(ninputs, tuple(parts), indices(data["outputs"], wires))
+    if data["level"]:
+        level = _level(data["level"])
+        widths = [len(member.signals) for member in level.flat().members]
+        require(widths == list(map(len, wiring.wires)), "the subsystems do not fit the blocks")
+        flat, wiring = wiring, Wiring.of_level(level, parts)
+        require(flat.links == wiring.links, "the subsystems do not fit the wires")
     used = wiring.graph.input_shapes[2:]
     require(used == weight_shapes[: len(used)], "the weights do not fit the blocks")
     return wiring
+
+
+def _level(data: Data) -> Level:
+    (ninputs,) = as_shape([data["ninputs"]])
+    widths = {OUTSIDE: ninputs} | dict(enumerate(len(m["signals"]) for m in data["members"]))
+
+    def ends(stored: Any) -> tuple[End, ...]:
+        return tuple((int(i), indices([at], widths.get(i, 0))[0]) for i, at in stored)
+
+    members = []
+    for member in data["members"]:
+        level = _level(member["level"]) if member["level"] else None
+        sources, signals = ends(member["sources"]), tuple(map(str, member["signals"]))
+        fits = not level or (level.ninputs, len(level.results)) == (len(sources), len(signals))
+        require(fits, "a subsystem does not fit its ports")
+        empty = decode_empty_ports(member["empty_ports"])
+        members.append(Member(str(member["name"]), sources, signals, level, empty))
+    require(members, "a subsystem is empty")
+    results = ends(data["results"])
+    names = _names(data["inputs"], ninputs), _names(data["outputs"], len(results))
+    return Level(ninputs, tuple(members), results, *names)
+
+
+def _names(stored: Any, size: int) -> Names:
+    require(len(stored) in (0, size), "the names do not fit the channels")
+    return tuple(map(str, stored))
+
+
+def decode_empty_ports(stored: Any) -> tuple[Names, Names]:
+    inputs, outputs = stored
+    return tuple(map(str, inputs)), tuple(map(str, outputs))

@@ -34,6 +34,11 @@ def _from_version_1(item: Data) -> None:
             weight["decay"] = float(weight["name"] in of_networks)
             weight |= {"drawn": False, "port": None, "centre": None}
         item |= {"memories": 0, "output_spreads": None}
+        item |= {"inner": None, "learns": False, "empty_ports": ((), ())}
+        for wiring in filter(None, (item["wiring"], item["continuous_form"])):
+            wiring["level"] = None
+            for part in wiring["parts"]:
+                part |= {"inputs": (), "outputs": (), "inner": None, "learns": False}
     if item["kind"] == "model":
         item["lags"] = np.maximum(item["delays"] - 1, 0)
         # A grey box has a linear baseline, and unlike that it does not scale its signals.
