@@ -56,6 +56,8 @@ class _Interface(NamedTuple):
     replayed: Array
     is_controller: bool
     safeguards: Sequence[str] = ()
+    # The place in the state of the switch for adaptation.
+    switch: int = 0
 
 
 def export_c(
@@ -136,6 +138,7 @@ def _controller_interface(controller: Controller) -> _Interface:
         replayed,
         True,
         controller.safeguards,
+        controller.layout.places["learning"].start,
     )
 
 
@@ -241,7 +244,7 @@ def _source(name: str, face: _Interface, body: CBody) -> str:
     switch = f"""
 void {name}_set_adapting({name}_state *state, int adapting)
 {{
-    state->x[0] = adapting ? 1 : 0;
+    state->x[{face.switch}] = adapting ? 1 : 0;
 }}
 """
     tables = "\n".join(body.tables)

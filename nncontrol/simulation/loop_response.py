@@ -9,6 +9,7 @@ import numpy as np
 from nncontrol import display
 from nncontrol.arrays import Array
 from nncontrol.diagrams.response import time_response_fields
+from nncontrol.records.channels import ports
 from nncontrol.simulation.compiled_loop import Trace
 from nncontrol.simulation.regulator import Regulator
 from nncontrol.simulation.status import Status
@@ -24,7 +25,8 @@ class LoopResponse(control.TimeResponseData):
         reference: The set points.
         target: The reference model's output.
         status: The controller's status at each sample, as integers.
-        adaptation: What the controller has learnt, by name, at each sample.
+        adaptation: What the controller has learnt, by name: (samples,), or for a vector
+            (channels, samples).
     """
 
     def __init__(self, controller: Regulator, r: Array, trace: Trace) -> None:
@@ -34,7 +36,9 @@ class LoopResponse(control.TimeResponseData):
         )
         self.reference, self.target, self.status = r.T, target.T, status[:, 0].astype(int)
         names = controller.diagram.outputs[moves + 1 + model.noutputs :]
-        self.adaptation = dict(zip(names, learnt.T, strict=True))
+        self.adaptation = {
+            port: learnt.T[at[0] if len(at) == 1 else at] for port, at in ports(names).items()
+        }
         inputs = tuple(model.input_labels[i] for i in controller.manipulated)
         super().__init__(
             **time_response_fields(
@@ -111,8 +115,8 @@ class LoopResponse(control.TimeResponseData):
             axes[row].set_ylabel(name)
         display.legend(axes[0])
         self._plot_inputs(axes[self.noutputs])
-        for name, values in self.adaptation.items():
-            axes[-1].plot(self.t, values, label=name)
+        for colour, (name, values) in enumerate(self.adaptation.items()):
+            axes[-1].plot(self.t, values.T, color=f"C{colour}")[0].set_label(name)
         if self.adaptation:
             axes[-1].set_ylabel("adaptation")
             display.legend(axes[-1])

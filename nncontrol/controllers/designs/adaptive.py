@@ -22,7 +22,7 @@ from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.hunting import CALMEST
 from nncontrol.controllers.identifier import NOISIEST, TUNING, Belief, Identifier
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.shell import Shell
+from nncontrol.controllers.supervisor import Supervisor
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import Rehearsals
 from nncontrol.diagrams.diagram import Diagram
@@ -65,14 +65,16 @@ class Adaptive(Design):
         positive(self.caution, "caution")
 
     def build(self, task: Task) -> Controller:
-        shell = Shell(AdaptiveLaw(task))
-        return Controller(self.tuned(shell), shell.layout, task, True, [])
+        controller = Supervisor(task, AdaptiveLaw(task).block()).controller("adaptive")
+        controller.diagram = self.tuned(controller)
+        return controller
 
-    def tuned(self, shell: Shell, name: str = "adaptive") -> Diagram:
-        rehearsals, diagram = Rehearsals(shell.task), shell.diagram(name)
+    def tuned(self, controller: Controller) -> Diagram:
+        task, diagram, layout = controller.task, controller.diagram, controller.layout
+        rehearsals = Rehearsals(task)
 
         def warmed(diagram: Diagram) -> Diagram:
-            cost_to_go = shell.layout.unpack(rehearsals.run(diagram, 0)[1])["cost_to_go"]
+            cost_to_go = layout.unpack(rehearsals.run(diagram, 0)[1])["cost_to_go"]
             return (
                 diagram.with_weights({"first_cost_to_go": cost_to_go})
                 if np.isfinite(cost_to_go).all()
@@ -81,15 +83,15 @@ class Adaptive(Design):
 
         # The same settings serve with and without adaptation, so that switching it off is safe.
         frozen = diagram.x0.copy()
-        frozen[shell.layout.places["learning"]] = 0
+        frozen[layout.places["learning"]] = 0
         tuned = rehearsals.tuned(
             warmed(diagram).with_initial_state(frozen), BOUNDS
         ).with_initial_state(diagram.x0)
-        if shell.task.adapt:
+        if task.adapt:
             tuned = rehearsals.tuned(tuned, LEARNING_BOUNDS)
         # The guards come last, so that the tuning cannot lean on them. An unstable plant needs its
         # gain, and would be lost by calming.
-        guards = {"noisiest": NOISIEST, "calmest": 1 if shell.task.is_unstable else CALMEST}
+        guards = {"noisiest": NOISIEST, "calmest": 1 if task.is_unstable else CALMEST}
         penalty = self.caution * tuned.weights["move_penalty"]
         return warmed(tuned.with_weights(guards | {"move_penalty": penalty}))
 

@@ -10,7 +10,7 @@ from nncontrol.controllers.designs.adaptive import Ahead
 from nncontrol.controllers.designs.design import Design, require_stable_inverse
 from nncontrol.controllers.identifier import TUNING, Belief, Identifier
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.shell import Shell
+from nncontrol.controllers.supervisor import Supervisor
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import Rehearsals
 from nncontrol.graph.dual import linearised
@@ -34,9 +34,9 @@ class InternalModel(Design):
                 f"internal model control needs a stable plant, but the model has a pole of size "
                 f"{radius:.3g} within its range; use the default design"
             )
-        shell = Shell(_InternalModelLaw(task))
-        tuned = Rehearsals(task).tuned(shell.diagram("internal model"), {"bandwidth": (1e-3, 1)})
-        return Controller(tuned, shell.layout, task, False, [])
+        controller = Supervisor(task, _InternalModelLaw(task).block()).controller("internal model")
+        controller.diagram = Rehearsals(task).tuned(controller.diagram, {"bandwidth": (1e-3, 1)})
+        return controller
 
 
 class _InternalModelLaw(Law):

@@ -11,7 +11,7 @@ from nncontrol.blocks.mlp import MLP
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design, require_stable_inverse
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.shell import Shell
+from nncontrol.controllers.supervisor import Supervisor
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import Rehearsals
 from nncontrol.diagrams.diagram import Diagram
@@ -42,11 +42,10 @@ class NarmaL2(Design):
         if (task.model.ninputs, task.outputs) != (1, 1):
             raise ValueError("NARMA-L2 is for one input and one output; use the default design")
         require_stable_inverse(task, "NARMA-L2")
-        shell = Shell(_NarmaLaw(task, self.hidden))
+        controller = Supervisor(task, _NarmaLaw(task, self.hidden).block()).controller("NARMA-L2")
         bounds = {"bandwidth": (1e-2, 1), "closing": (1e-2, 1)}
-        return Controller(
-            Rehearsals(task).tuned(shell.diagram("NARMA-L2"), bounds), shell.layout, task, False, []
-        )
+        controller.diagram = Rehearsals(task).tuned(controller.diagram, bounds)
+        return controller
 
 
 class _NarmaLaw(Law):

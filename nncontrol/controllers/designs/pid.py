@@ -9,7 +9,7 @@ import numpy as np
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.shell import Shell
+from nncontrol.controllers.supervisor import Supervisor
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import Rehearsals
 
@@ -31,8 +31,8 @@ class PID(Design):
     """
 
     def build(self, task: Task) -> Controller:
-        shell, rehearsals = Shell(_PIDLaw(task)), Rehearsals(task)
-        diagram = shell.diagram("PID")
+        controller = Supervisor(task, _PIDLaw(task).block()).controller("PID")
+        diagram, rehearsals = controller.diagram, Rehearsals(task)
         # The decoupler inverts the step response: early for an unstable plant, and late enough to be
         # past an inverse response. Which suits is found by trying.
         responses = np.median(task.step_response(2 * task.settling + 10), axis=0)
@@ -40,8 +40,8 @@ class PID(Design):
         names = "decoupler", "loop_gain", "integral", "derivative"
         grid = product(decouplers, (0.1, 0.5, 2, 10), (0.01, 0.1, 1), (0.1, 3))
         starts = (diagram.with_weights(dict(zip(names, values, strict=True))) for values in grid)
-        tuned = rehearsals.tuned(min(starts, key=rehearsals.cost), BOUNDS)
-        return Controller(tuned, shell.layout, task, False, [])
+        controller.diagram = rehearsals.tuned(min(starts, key=rehearsals.cost), BOUNDS)
+        return controller
 
 
 class _PIDLaw(Law):

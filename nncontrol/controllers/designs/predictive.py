@@ -17,9 +17,8 @@ from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Adaptive, AdaptiveLaw, Ahead
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.law import Now
-from nncontrol.controllers.shell import Shell
+from nncontrol.controllers.supervisor import Supervisor
 from nncontrol.controllers.task import Task
-from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.tracing import Values
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import symbol
@@ -56,11 +55,10 @@ class Predictive(Design):
             else count(self.horizon, "horizon", most=1000)
         )
         limits = np.array(limit_pair(self.output_limits, task.outputs, "output_limits"))
-        shell = Shell(law := AdaptiveLaw(task))
-        diagram = Adaptive().tuned(shell, "predictive")
-        controller = PredictiveController(diagram, shell.layout, task, True, [])
+        untuned = Supervisor(task, (law := AdaptiveLaw(task)).block()).controller("predictive")
+        controller = PredictiveController(Adaptive().tuned(untuned), untuned.layout, task, True, [])
         controller.planning = Planning(
-            *_graphs(law, shell, diagram),
+            *_graphs(law, controller),
             horizon,
             task.model.scalings[1].inward(limits),
             count(self.most_iterations, "most_iterations"),
@@ -79,9 +77,9 @@ class Planning:
     most_iterations: int
 
 
-def _graphs(law: AdaptiveLaw, shell: Shell, diagram: Diagram) -> tuple[Graph, Graph]:
-    task, state, last = law.task, symbol(diagram.nstates), symbol(law.task.moves)
-    memory, p = shell.layout.unpack(state), Values(diagram.weights)
+def _graphs(law: AdaptiveLaw, controller: Controller) -> tuple[Graph, Graph]:
+    task, state, last = law.task, symbol(len(controller.state)), symbol(law.task.moves)
+    memory, p = controller.layout.unpack(state), Values(controller.diagram.weights)
     now = Now(*[None] * len(Now._fields))._replace(u=last, measured=memory["measured"])
     ahead = Ahead(
         law.identifier,
