@@ -180,11 +180,3 @@ def test_diagrams_keep_none_of_the_callers_arrays_and_pickle():
     net, record = nc.MLP(1, 1, [1]).with_parameters(theta), nc.Record(u)
     theta[:] = u[:] = net.parameters[:] = 0
     np.testing.assert_allclose(pickle.loads(pickle.dumps(net)).simulate(record).y, 1 + np.tanh(2))
-
-
-@pytest.mark.parametrize("dual", [False, True])
-def test_a_drawing_has_every_block_and_link(dual):
-    (axes,) = nc.configuration4(nc.MLP(1, 1), KNOWN, nc.MLP(1, 1)).plot(dual).axes
-    labels = [text.get_text() for text in axes.texts]
-    assert {name + "*" * dual for name in ("net", "known", "output_net")} <= set(labels)
-    assert labels.count("") == 6

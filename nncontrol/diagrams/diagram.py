@@ -358,11 +358,15 @@ class Diagram:
 
         return discretize(self, positive(dt, "dt"), count(substeps, "substeps", most=1000), method)
 
-    def plot(self, dual: bool = False) -> Any:
-        """Draw the blocks and their wires, or the dual that BPTT runs, and return the figure."""
-        from nncontrol.diagrams.drawing import draw
+    def plot(self, dual: bool = False, depth: int = 1) -> Any:
+        """Draw the blocks and their wires, or the dual that BPTT runs, and return the figure.
 
-        return draw(self, dual)
+        Args:
+            depth: How many levels are shown. Subsystems below those are boxes with a double edge.
+        """
+        from nncontrol.diagrams.drawing.painting import draw
+
+        return draw(self, dual, count(depth, "depth"))
 
     def __repr__(self) -> str:
         timing = "continuous" if self.is_continuous else f"dt {self.dt:g}" if self.dt else ""
