@@ -233,3 +233,35 @@ def test_a_workbooks_times_pass_24_hours(tmp_path, form):
         book.active.cell(k + 2, 1).number_format = form
     book.save(tmp_path / "a.xlsx")
     assert nc.read(tmp_path / "a.xlsx", outputs="y", time="t").dt == 3600
+
+
+@pytest.mark.parametrize(("name", "dt"), [("timems", 1e-3), ("tmin", 60), ("times", 1), ("td", 1)])
+def test_a_unit_that_is_run_together_with_the_name(read, name, dt):
+    assert read(K, name).dt == pytest.approx(dt)
+
+
+@pytest.mark.parametrize("row", ["Start;;", "start;0;25.0", "Ready;1;", "min;0;0"])
+def test_a_word_before_the_first_time_is_no_unit(row, tmp_path):
+    (path := tmp_path / "log.csv").write_text(f"t;u;y\n{row}\n2;0;1\n4;1;2\n6;0;3\n")
+    with pytest.warns(UserWarning, match="row 2 .* left out"):
+        record = nc.read(path, "u", "y", time="t")
+    assert (record.dt, record.y.tolist()) == (2, [[1, 2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("row", "dt"),
+    [
+        ("min;;", 120),
+        ("ms;1;1", 2e-3),
+        ("int64;float;float", 2),
+        ("ticks;;", None),
+        ("[jf];;", None),
+    ],
+)
+def test_a_sparse_row_of_units_or_a_row_of_types(row, dt, tmp_path):
+    (path := tmp_path / "log.csv").write_text(f"t;u;y\n{row}\n2;0;1\n4;1;2\n6;0;3\n")
+    if dt is None:
+        with pytest.raises(ValueError, match="give time_unit="):
+            nc.read(path, "u", "y", time="t")
+    else:
+        assert nc.read(path, "u", "y", time="t").dt == pytest.approx(dt)

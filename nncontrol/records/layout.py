@@ -10,7 +10,7 @@ import numpy as np
 
 from nncontrol.records.cells import VALUES, Kind, kind_of
 from nncontrol.records.table import Column, Table, Wanted, folded, matches, places
-from nncontrol.records.time_units import seconds_in
+from nncontrol.records.time_units import mentions_unit, seconds_in
 
 Row = Sequence[str]
 """Cells as stripped text. A comment keeps its mark at the start of its first cell."""
@@ -92,9 +92,9 @@ def layout_of(rows: Sequence[Row], wanted: Wanted) -> Layout:
         )
     place = max(i for i in named if i < start) if named else _first_heading(rows[:start], shape)
     header = rows[place] if place < start else ()
-    unit_rows = [
-        x if len(x) > max(shape) else _lone_unit(x, header) for x in rows[place + 1 : start]
-    ]
+    remarks = [i for i in range(place + 1, start) if _is_remark(rows[i], shape)]
+    between = (rows[i] for i in range(place + 1, start) if i not in remarks)
+    unit_rows = [x if len(x) > max(shape) else _lone_unit(x, header) for x in between]
     # Above the names, only an unmistakable unit counts.
     unit_rows += [[cell * _is_unit(cell) for cell in row] for row in rows[:place][-1:]]
     width = max(len(header), *map(len, rows[start:]))
@@ -104,7 +104,7 @@ def layout_of(rows: Sequence[Row], wanted: Wanted) -> Layout:
     omissions = [
         f"row {i + 1} ({' '.join(rows[i])[:40]!r}) is not a whole sample, and is left out"
         for i in range(place + 1 if header else 0, start)
-        if _may_be_data(rows[i], read, bool(header))
+        if i in remarks or _may_be_data(rows[i], read, bool(header))
     ]
     return layout._replace(omissions=tuple(omissions))
 
@@ -142,6 +142,20 @@ def _is_unit(cell: str) -> bool:
     return seconds_in(cell.strip("#%()[] ")) is not None
 
 
+def _is_remark(row: Row, shape: dict[int, Kind]) -> bool:
+    """Whether a full row under the header is a sample with a word in it, or a logger's message.
+
+    A row of units has no number but 1 over the values, and one word alone in it names a unit.
+    """
+    if len(row) <= max(shape) or is_comment(row):
+        return False
+    words = [row[i] for i in shape if kind_of(row[i]) not in (Kind.BLANK, Kind.NUMBER)]
+    numbers = {row[i] for i in shape if kind_of(row[i]) is Kind.NUMBER}
+    if len(words) != 1 or words[0] != row[min(shape)] or len(shape) == 1:
+        return False
+    return bool(numbers - {"1"}) or not mentions_unit(words[0])
+
+
 def _lone_unit(row: Row, header: Row) -> Row:
     """A row of units that stops short may be out of line. Its one unit of time is the time's."""
     units = [cell for cell in row if _is_unit(cell)]
@@ -149,7 +163,7 @@ def _lone_unit(row: Row, header: Row) -> Row:
 
 
 def _may_be_data(row: Row, read: list[int], under_header: bool) -> bool:
-    if is_comment(row):
+    if is_comment(row) or any(map(_is_unit, row[:1])):
         return False
     if under_header:
         return any(kind_of(row[i]) is Kind.NUMBER for i in read if i < len(row))

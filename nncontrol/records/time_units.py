@@ -31,9 +31,11 @@ _VAGUE = re.compile(r"m|months?|years?")
 # Words that stand where a unit would, and leave it open.
 _NO_UNIT = re.compile(
     r"utc|gmt|local|rel|relative|abs|absolute|elapsed|unix|epoch|posix|time|timestamp|units?|"
-    r"float|double|real|number|numeric|excel|serial|date|x|t"
+    r"u?int|long|float|double|real|number|numeric|excel|serial|date|datetime|clock|zeit|temps|x|t"
 )
 _TIME = r"(?:t|time|timestamp|elapsed(?:[ _]time)?|zeit|temps|tiempo|tempo|время)"
+# As in timems and tmin. One letter is too little to go by.
+_RUN_TOGETHER = re.compile(rf"\b({_TIME})(?=\w\w)(?=(?:{_UNIT})\b)")
 _STATEMENTS = (
     re.compile(r"\b(?:time|t|horizontal|x)[ _]?units?\b[^\w\n]+(\w[^\n,;]*)", re.I),
     # With a number after it, or a word before it, this is a setting such as a rise time.
@@ -95,6 +97,13 @@ def _may_be_unit(label: str) -> bool:
     return len(words) == 1 or any(_COUNTS.fullmatch(x) or _VAGUE.fullmatch(x) for x in words)
 
 
+def mentions_unit(label: str) -> bool:
+    """Whether it has brackets, a factor, or a word for a length of time or for a count."""
+    forms = (_UNIT, _COUNTS, _VAGUE)
+    has_word = any(re.fullmatch(form, word) for word in _words(label) for form in forms)
+    return has_word or bool(_BRACKETS.search(label) or _FACTOR.match(label))
+
+
 def is_count(label: str) -> bool:
     """Whether the label is that of a sample counter, such as "Sequence"."""
     return bool(_COUNTS.fullmatch(_plain(label).strip(" .#")))
@@ -115,4 +124,4 @@ def _words(label: str) -> list[str]:
 def _plain(label: str) -> str:
     """In lower case, with the words of snake_case and camelCase set apart."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=\bt)(?=[A-Z])|_", " ", label)
-    return _ORIGIN.sub(" ", spaced.casefold())
+    return _ORIGIN.sub(" ", _RUN_TOGETHER.sub(r"\1 ", spaced.casefold()))
