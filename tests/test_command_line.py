@@ -103,3 +103,23 @@ def test_a_continuous_model_takes_the_records_sample_time(capsys):
     assert main(["validate", "model.nnc", "log.npz"]) == 2
     assert "--time" in capsys.readouterr().err
     assert main(["validate", "model.nnc", "log.npz", "--time", "t", "--min-fit", "99.9"]) == 0
+
+
+@pytest.mark.parametrize("unit", ["ms", "1e-3"])
+def test_the_unit_of_the_times(unit, capsys):
+    nc.save(nc.Continuous(lambda x, u: u - x, states=1, inputs="u", outputs="y"), "model.nnc")
+    ticks = 100 * np.arange(50)
+    np.savez("log.npz", u=np.ones(50), y=1 - np.exp(-1e-3 * ticks), ticks=ticks)
+    command = ["validate", "model.nnc", "log.npz", "--time", "ticks", "--min-fit", "99.9"]
+    assert main(command) == 2
+    assert "--time-unit" in capsys.readouterr().err
+    assert main([*command, "--time-unit", unit]) == 0
+
+
+def test_a_reading_outside_the_sensors_range_leads_to_the_safe_input():
+    nc.save(model(), "model.nnc")
+    design = "design model.nnc --settling-time 1.2 --limits -2 2"
+    assert main(f"{design} --sensor-range -5 5 --safe-input -1.5".split()) == 0
+    controller = nc.load("controller.nnc")
+    assert [controller.step(0.0, 0.0) for _ in range(20)][-1] != -1.5
+    assert [controller.step(0.0, -7.0 - 0.01 * k) for k in range(200)][-1] == -1.5

@@ -63,3 +63,15 @@ def test_a_network_stays_one_however_it_is_wired():
     assert decay.tolist() == [0, *[1] * 5, 0]
     with pytest.raises(ValueError, match="decay must be zero or positive"):
         nc.Parameter(1, decay=-1)
+
+
+@pytest.mark.parametrize("name", ["values", "items", "keys", "get", "copy"])
+def test_a_parameter_may_bear_the_name_of_a_dictionarys_method(name, tmp_path):
+    def update(x, u, p):
+        return 0.8 * x + getattr(p, name) * p.net(u)
+
+    parameters = {name: 0.05, "net": nc.Gain(2)}
+    start, u = nc.Discrete(update, states=1, parameters=parameters), noisy_lag().u
+    record = nc.Record(u, nc.Discrete(lambda x, u: 0.8 * x + 0.5 * u, states=1)(u))
+    nc.save(nc.train(start, record).model, tmp_path / "model.nnc")
+    assert nc.load(tmp_path / "model.nnc").weights[name] == pytest.approx(0.25)

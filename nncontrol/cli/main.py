@@ -50,7 +50,10 @@ def _add_record(parser: argparse.ArgumentParser, required: bool) -> None:
         help="the column of times, clock times or dates",
     )
     parser.add_argument(
-        "--time-unit", metavar="UNIT", help="of that column, such as ms, if the file does not say"
+        "--time-unit",
+        type=_name_or_number,
+        metavar="UNIT",
+        help="of that column, such as ms or a number of seconds, if the file does not say",
     )
     parser.add_argument("--dt", type=float, help="the sample time, if there is no such column")
     parser.add_argument(
@@ -203,8 +206,25 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"Warning: {message}", file=sys.stderr)
 
 
+def _name_or_number(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def _in_shell_terms(message: str) -> str:
-    for name in ("time", "time_unit", "dt", "sheet", "decimal", "manipulated", "limits"):
+    for name in (
+        "time",
+        "time_unit",
+        "dt",
+        "sheet",
+        "decimal",
+        "manipulated",
+        "limits",
+        "sensor_range",
+        "safe_input",
+    ):
         message = message.replace(f" {name}=", f" --{name.replace('_', '-')} ")
     return (
         message.replace("resample=True", "--resample").replace(" ,", ",").replace("  ", " ").strip()
