@@ -235,6 +235,43 @@ def test_memory_is_refused_wherever_it_is_kept():
     assert calls > 0 and shared == 0
 
 
+GENERATOR = np.random.default_rng(0)
+
+
+def is_lost():
+    return GENERATOR.random() < 1e-9
+
+
+class Link:
+    def __init__(self):
+        self.source = random.Random(0)
+
+    def update(self, t, x, u, params):
+        return u * (self.source.random() > 1e-9)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda t, x, u, p: u + p["noise"] * GENERATOR.normal(),
+        lambda t, x, u, p: u + np.random.randn(),
+        lambda t, x, u, p: x if is_lost() else u,
+        lambda t, x, u, p: x if np.random.rand() < 1e-9 else u,
+        lambda t, x, u, p: x if random.random() < 1e-9 else u,
+        lambda t, x, u, p: x if p["source"].random() < 1e-9 else u,
+        Link().update,
+    ],
+)
+def test_a_random_draw_is_refused_however_rarely_it_shows(update):
+    params = {"noise": 0.1, "source": np.random.RandomState(0)}
+    with pytest.raises(nc.TraceError, match="make noise an input"):
+        nc.as_diagram(ct.nlsys(update, states=1, inputs=1, dt=1, params=params))
+
+
+def test_constants_may_come_from_a_generator_that_is_seeded_on_each_call():
+    assert_has_its_value(lambda u: np.random.default_rng(1).normal(size=(2, 2)) @ u)
+
+
 def chaotic(u):
     for _ in range(80):
         u = 3.9 * np.mean(np.sin(u) ** 2 * np.cos(u) ** 2) * np.array([3, 5])

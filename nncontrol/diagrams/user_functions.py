@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import Array
+from nncontrol.diagrams.random_draws import generator_states
 from nncontrol.graph.evaluation import evaluate
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.namespace import aware_of_signals, is_ours
@@ -24,6 +25,7 @@ MARGIN, TRIALS = 100, 20
 # Closer than this, relative to the value and to the largest value, two results are the same.
 CLOSE, NEGLIGIBLE = 1e-9, 1e-13
 NOT_REPEATABLE = "they give different results each time; make noise an input, and memory a state"
+DRAWS = "they draw random numbers, which would be drawn only once; make noise an input"
 INTO_PLAIN_ARRAY = (
     "a signal is written into a plain array that is used again, by out= or by += in a helper; "
     "start that array as np.zeros_like(x), or use the value that is returned"
@@ -54,9 +56,12 @@ def traced_results(
     try:
         with spoiling_arrays(spoilt):
             first = results(aware, signal)
+        states = generator_states(function, arguments)
         # Equal expressions are one symbol, so a second call shows up whatever else they depend on.
         if any(a is not b for a, b in zip(first, results(aware, signal), strict=True)):
             raise TraceError(INTO_PLAIN_ARRAY if spoilt else NOT_REPEATABLE)
+        if generator_states(function, arguments) != states:
+            raise TraceError(DRAWS)
         given: list[Symbol] = []
         _with(given.append, dict(enumerate(arguments)))
         _compare(partial(results, function), list(dict.fromkeys(given)), first)
