@@ -91,7 +91,8 @@ def test_decoupled_equals_global_when_each_unit_has_its_own_output():
 def test_online_gradients_differ_from_frozen_ones_in_proportion_to_the_rate(rate):
     net = nc.MLP(1, 1, [2]).with_parameters([0.8, -0.5, 0.1, 0.2, 0.6, -0.4, 0.05])
     loop, record = nc.configuration3(net, KNOWN), nc.Record(2 * sine(50, 50), 0.25 * sine(25, 50))
-    fit = nc.train(loop, record, nc.RTRL(), nc.GradientDescent(rate, window=1), iterations=1)
+    online = nc.GradientDescent(rate, window=1)
+    fit = nc.train(loop, record, nc.RTRL(), online, iterations=1, standardise=False)
     summed = (loop.parameters - fit.model.parameters) / rate
     assert relative(summed, nc.gradient(loop, record)[1]) == pytest.approx(3.6 * rate, rel=0.03)
 

@@ -18,6 +18,7 @@ UNITS = {
     "pascals": (0.5, 0.1, 1e5, 3e3),
     "metres": (0, 1e-3, 2e-5, 1e-6),
     "volts": (2, 0.5, 3, 0.5),
+    "faint": (0, 0.15, 0, 0.3),
 }
 KELVIN, PLAIN = UNITS["kelvin"], (0, 1, 0, 1)
 OPTIMIZERS = {
@@ -139,6 +140,25 @@ def test_a_network_inside_equations_leaves_the_physics_alone():
     assert fit.model.weights["k"] == pytest.approx(1, abs=1e-3)
     assert fit.model.blocks["equations"].weights.keys() == start.weights.keys()
     assert unmoved(start, record).weights["k"] == 1.3
+
+
+def test_a_network_that_is_written_out_and_saturates_is_reported(recwarn):
+    def by_hand(u, p):
+        return p.V @ np.tanh(p.W * u + p.b) + p.c
+
+    weights = {"W": [1.0, -0.5], "b": [0.1, 0.3], "V": [0.5, 0.2], "c": 0.0}
+    record = nc.Record(300 + 10 * U, 1e5 + 2e3 * bend(U))
+    cured = nc.Static(lambda u, p: p.net(u), parameters={"net": nc.MLP(1, 1, 2)})
+    assert errors(nc.train(cured, record).model, record) < 0.01
+    assert not recwarn
+    with pytest.warns(UserWarning, match="no better than its mean.*nc.MLP"):
+        nc.train(nc.Static(by_hand, parameters=weights), record)
+
+
+def test_rare_pulses_from_zero_to_one_are_taken_as_they_are():
+    net, pulses = nc.Elman(1, 1, 2), 1.0 * (np.arange(300) % 50 == 0)
+    kept = unmoved(net, nc.Record(pulses, np.roll(pulses, 1)))
+    np.testing.assert_array_equal(kept.parameters, net.parameters)
 
 
 def unmoved(diagram, record, **options):

@@ -49,6 +49,13 @@ def port_layers(weights: Weights) -> list[PortLayer]:
     return layers
 
 
+def written_out(weights: Weights) -> list[str]:
+    """The trainable arrays that belong to no built-in network."""
+    built_in = {_block(name) for name, p in weights.parameters.items() if p.port}
+    arrays = (name for name, p in weights.parameters.items() if p.trainable.sum() > 1)
+    return [name for name in arrays if _block(name) not in built_in]
+
+
 def _block(name: str) -> str:
     """The prefix that a weight shares with the others of its block."""
     return "".join(name.rpartition(".")[:2])

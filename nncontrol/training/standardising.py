@@ -6,6 +6,7 @@ its weights and none of its equations, so the model works in the user's units th
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,17 +20,28 @@ from nncontrol.diagrams.simulation import free_run
 from nncontrol.engines.losses import LOSSES, CrossEntropy, Loss
 from nncontrol.engines.traced_losses import differentiable
 from nncontrol.training.calibration import Moments, calibrated
-from nncontrol.training.ports import port_layers
+from nncontrol.training.fit import Fit
+from nncontrol.training.monitor import COMPLETE, INTERRUPTED
+from nncontrol.training.ports import port_layers, written_out
 from nncontrol.training.problem import Problem
 
 # Networks are drawn, and rates chosen, for spreads of about 1. These count as that.
-FAINTEST, LARGEST = 0.1, 4.0
+FAINTEST, LARGEST = 1 / 3, 4.0
+# A training has stalled if its second half took less than this share off the loss, and it has
+# learnt nothing if it ends within this share of the loss of the outputs' means.
+NO_GAIN = 0.05
+# Fewer iterations than this are too few to tell.
+FEWEST_ITERATIONS = 10
 
 
-def is_unit_size(signals: Moments, centred: bool) -> bool:
-    """Whether all their spreads are about 1 and, if `centred`, their means within a spread of zero."""
-    mean, spread, varies = signals
-    fits = (spread < LARGEST) & (~varies | (spread > FAINTEST))
+def is_unit_size(rows: Array, centred: bool) -> bool:
+    """Whether all columns have spreads of about 1 and, if `centred`, means within a spread of zero.
+
+    Pulses from 0 to 1 are of unit size, however rare.
+    """
+    mean, spread, varies = Moments.of(rows)
+    is_binary = ((rows == 0) | (rows == 1) | np.isnan(rows)).all(axis=0)
+    fits = (spread < LARGEST) & (~varies | is_binary | (spread > FAINTEST))
     return bool((fits & (abs(mean) <= spread) if centred else fits).all())
 
 
@@ -41,14 +53,30 @@ def standardised(diagram: Diagram, batch: Batch, loss: str | Loss) -> Diagram:
     layers = [x for x in port_layers(diagram.weights) if parameters[x.matrix].centre is None]
     spreads = np.ones(diagram.noutputs)
     # The loss depends on the outputs' spreads alone, and networks on every signal's mean too.
-    judged = [outputs, Moments.of(batch.u)] if layers else [outputs]
-    if all(is_unit_size(signals, centred=bool(layers)) for signals in judged):
+    judged = [batch.y, batch.u] if layers else [batch.y]
+    if all(is_unit_size(rows, centred=bool(layers)) for rows in judged):
         return diagram.replace(output_spreads=spreads)
     if loss != "cross_entropy" and not isinstance(loss, CrossEntropy):
         # A constant target, such as that of a penalty, is measured like the first that varies.
         spreads = np.where(outputs.varies, outputs.spread, outputs.spread[outputs.varies.argmax()])
     fitted = calibrated(diagram, batch, layers, spreads) if layers else diagram
     return fitted.replace(output_spreads=spreads)
+
+
+def warn_if_no_better_than_mean(fit: Fit, batch: Batch) -> None:
+    """A network that is written out keeps its weights, so engineering units may saturate it."""
+    names, outputs = written_out(fit.model.weights), Moments.of(batch.y)
+    is_cut_short = fit.status in (COMPLETE, INTERRUPTED) and fit.iterations < FEWEST_ITERATIONS
+    if is_cut_short or not (names and outputs.varies.all()):
+        return
+    of_mean = 0.5 * np.nansum((batch.y - outputs.mean) ** 2, axis=0) @ fit.output_weights
+    if fit.loss > (1 - NO_GAIN) * max(of_mean, fit.losses[fit.iterations // 2]):
+        warnings.warn(
+            f"{fit.model.name!r} fits the record no better than its mean does. If {names} are a "
+            "network's weights, they do not suit signals of this size; put an nc.MLP among the "
+            "parameters instead, which train rescales",
+            stacklevel=3,
+        )
 
 
 class Criterion(NamedTuple):

@@ -25,7 +25,12 @@ from nncontrol.training.optimizers.lbfgs import LBFGS
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 from nncontrol.training.optimizers.optimizer import Optimizer
 from nncontrol.training.problem import Problem
-from nncontrol.training.standardising import Criterion, standardised, state_scales
+from nncontrol.training.standardising import (
+    Criterion,
+    standardised,
+    state_scales,
+    warn_if_no_better_than_mean,
+)
 from nncontrol.training.threads import single_threaded_algebra
 
 # Beyond this many parameters an iteration of Levenberg-Marquardt costs more than it gains.
@@ -134,7 +139,7 @@ def train(
     follows = (optimizer.online or callable(teacher_forcing)) and held_out is None
     last = follows and not history.diverged
     point, index = (history.last, -1) if last else (history.best, history.best_iteration)
-    return Fit(
+    fit = Fit(
         model=model_at(point),
         loss=unit * history.losses[index] if history.losses else np.nan,
         losses=unit * np.array(history.losses),
@@ -145,6 +150,11 @@ def train(
         method=f"{type(engine).__name__} and {type(optimizer).__name__}",
         status=history.status,
     )
+    # With any other loss, gradient or choice of weights, a poor fit has other causes.
+    is_least_squares = loss == "squared" and engine.reach() is None and not last
+    if is_least_squares and spreads is not None and (spreads != 1).any():
+        warn_if_no_better_than_mean(fit, batch)
+    return fit
 
 
 def paired(
