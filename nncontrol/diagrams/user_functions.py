@@ -13,7 +13,8 @@ from nncontrol.diagrams.random_draws import generator_states
 from nncontrol.graph.evaluation import evaluate
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.namespace import aware_of_signals, is_ours
-from nncontrol.graph.signals import signal, spoiling_arrays
+from nncontrol.graph.signals import signal
+from nncontrol.graph.spoiling import spoiling_arrays
 from nncontrol.graph.symbols import Symbol, TraceError, lift, ordered
 
 # The points of comparison lie within these offsets from the initial state, and their opposites.

@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.graph.signals import TRACED_CALLS, apply, holds_signal
+from nncontrol.graph.arguments import holds_signal
+from nncontrol.graph.signals import TRACED_CALLS, apply
 
 _NUMPY_TYPES = {type(function) for function in TRACED_CALLS}
 
@@ -37,7 +38,7 @@ def _stand_in(value: Any, copies: dict[FunctionType, FunctionType]) -> Any:
     """The stand-in for a function or for NumPy. Anything else stands for itself."""
     if value is np or value is np.linalg:
         return _Module(value)
-    if type(value) in _NUMPY_TYPES and value in TRACED_CALLS:
+    if _is_traced_call(value):
         return _Call(value)
     if isinstance(value, MethodType):
         return MethodType(_stand_in(value.__func__, copies), value.__self__)
@@ -48,14 +49,18 @@ def _stand_in(value: Any, copies: dict[FunctionType, FunctionType]) -> Any:
     return value
 
 
+def _is_traced_call(value: Any) -> bool:
+    # The type comes first, since an arbitrary value may not hash.
+    return type(value) in _NUMPY_TYPES and value in TRACED_CALLS
+
+
 class _Module:
     def __init__(self, module: ModuleType) -> None:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._module, name)
-        is_traced = value is np.linalg or (type(value) in _NUMPY_TYPES and value in TRACED_CALLS)
-        return _stand_in(value, {}) if is_traced else value
+        return _stand_in(value, {}) if value is np.linalg or _is_traced_call(value) else value
 
 
 class _Call:

@@ -7,19 +7,17 @@ its elements' numbers in a real array, so whatever is a view in NumPy is a view 
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from nncontrol.arrays import Array
+from nncontrol.graph.arguments import by_keyword, holds_signal, leaves, signature_of, with_symbols
 from nncontrol.graph.evaluation import evaluate
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.numpy_calls import elements, reductions, shapes
+from nncontrol.graph.spoiling import spoil
 from nncontrol.graph.symbols import (
     AS_INDEX,
     NUMPY_CALLS,
@@ -50,7 +48,6 @@ _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 _DIVISIONS = (np.floor_divide, np.remainder, np.fmod, np.divmod, np.reciprocal)
 # Any values will do for the plain arrays, as long as they make no singular matrix.
 _arbitrary = np.random.default_rng(0)
-_spoilt: ContextVar[list[tuple[Array, Array]]] = ContextVar("spoilt")
 
 
 class Signal(Traced):
@@ -201,21 +198,6 @@ def signal(value: Symbol, like: Any = None) -> Signal:
     return _kind_of(like)(pool, numbers if isinstance(like, np.ndarray) else numbers[()], dtype)
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """What nested lists, tuples and arrays of objects hold."""
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        yield from leaves(value.tolist())
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value
-
-
-def holds_signal(value: Any) -> bool:
-    return any(isinstance(leaf, Traced) for leaf in leaves(value))
-
-
 def like_arguments(value: Symbol, arguments: Any) -> Any:
     """`value` as a signal, a symbol or a plain array: the kind that it was computed from."""
     if any(isinstance(leaf, Signal) for leaf in leaves(arguments)):
@@ -244,13 +226,6 @@ def _example(value: Any) -> Any:
     return np.array(_example(value.tolist())) if is_boxes else value
 
 
-def _symbols(value: Any) -> Any:
-    """The same argument, with a symbol for each signal."""
-    if isinstance(value, list | tuple) and holds_signal(value):
-        return (list if isinstance(value, list) else tuple)(map(_symbols, value))
-    return lift(value) if holds_signal(value) else value
-
-
 def _cast(value: Any, dtype: np.dtype[Any]) -> Any:
     x = lift(value)
     if dtype.kind == "f" or np.can_cast(np.asarray(_example(value)).dtype, dtype):
@@ -265,7 +240,7 @@ def apply(function: Any, /, *args: Any, **options: Any) -> Any:
     if function in FILLINGS:
         return _filled(function, args, options)
     numpy_call(function)
-    args, options = _by_keyword(function, args, options)
+    args, options = by_keyword(function, args, options)
     targets = options.pop("out", None)
     mask = options.pop("where", True) if isinstance(function, np.ufunc) else True
     if targets is None and mask is not True:
@@ -300,25 +275,6 @@ def _scratch(targets: Any) -> Any:
     return targets if targets is None else _example(targets).copy()
 
 
-@cache
-def _signature(function: Any) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except ValueError:
-        return None
-
-
-def _by_keyword(function: Any, args: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The arguments, with the first by position and those from `dtype` or `out` on by name."""
-    if isinstance(function, np.ufunc) or not (signature := _signature(function)):
-        return args, options
-    names = list(signature.parameters)
-    if not args:
-        args = (options.pop(names[0]),)
-    cut = min((names.index(name) for name in ("dtype", "out") if name in names), default=len(args))
-    return args[:cut], dict(zip(names[cut:], args[cut:], strict=False)) | options
-
-
 def _filled(function: Any, args: Any, options: dict[str, Any]) -> Any:
     made = _rehearse(function, args, options)
     if made.dtype == object:
@@ -348,17 +304,17 @@ def _computed(function: Any, args: Any, options: dict[str, Any]) -> Any:
             raise TraceError(f"{name} cannot be compiled with this dtype; convert by .astype(...)")
     # These choose the layout and the errors, which NumPy has seen to.
     options = {key: x for key, x in options.items() if key not in ("order", "subok", "casting")}
-    entry, values = NUMPY_CALLS[function], list(_symbols(args))
+    entry, values = NUMPY_CALLS[function], list(with_symbols(args))
     if isinstance(function, np.ufunc):
         values = [lift(value) for value in values]
     elif function not in shapes.TAKE_SEQUENCES:
         values[0] = lift(values[0])
-    if (options or not isinstance(function, np.ufunc)) and (signature := _signature(entry)):
+    if (options or not isinstance(function, np.ufunc)) and (signature := signature_of(entry)):
         try:
             signature.bind(*values, **options)
         except TypeError as error:
             raise TraceError(f"{name} cannot be compiled with these arguments: {error}") from None
-    result = entry(*values, **{key: _symbols(value) for key, value in options.items()})
+    result = entry(*values, **{key: with_symbols(value) for key, value in options.items()})
     if isinstance(like, tuple):
         return tuple(_typed(function, x, form) for x, form in zip(result, like, strict=True))
     return _typed(function, result, like)
@@ -393,27 +349,7 @@ def _stored(result: Signal, target: Any, mask: Any) -> Any:
             target[index] = new[index]
     else:
         # A plain array cannot hold signals, so `a += x` only rebinds the name.
-        if isinstance(target, np.ndarray) and (spoilt := _spoilt.get(None)) is not None:
-            _spoil(target, spoilt)
+        if isinstance(target, np.ndarray):
+            spoil(target)
         return new
     return target
-
-
-def _spoil(target: Array, spoilt: list[tuple[Array, Array]]) -> None:
-    # Inverting twice would bring the old values back.
-    if target.dtype == float or not any(np.shares_memory(target, array) for array, _ in spoilt):
-        spoilt.append((target, target.copy()))
-        target[...] = np.nan if target.dtype == float else ~target
-
-
-@contextmanager
-def spoiling_arrays(spoilt: list[tuple[Array, Array]]) -> Iterator[None]:
-    """Give other values to each plain array that a signal is written to, and list it with its own.
-
-    Whatever reads such an array by another name then gets other results than it otherwise does.
-    """
-    token = _spoilt.set(spoilt)
-    try:
-        yield
-    finally:
-        _spoilt.reset(token)

@@ -16,6 +16,8 @@ from nncontrol.records.table import Table, Wanted, places
 
 # More rows than this, without a label of their own, are samples and not a footer.
 UNLABELLED_ROWS = 8
+# After a break, a clock goes on if it is less than this many steps further.
+LONGEST_PAUSE = 3
 _STATISTIC = re.compile(
     r"\W*(grand |sub)?(total|sum|summe|somme|suma|gesamt|average|avg|mean|median|mittelwert|moyenne|"
     r"promedio|media|min|minimum|max|maximum|std|stdev|count|statistic|summary)s?\b\D*",
@@ -123,7 +125,7 @@ class _Rows:
         if self.kind is Kind.STAMP:
             return Kind.STAMP not in map(kind_of, self.cells[row:])
         first, last, *after = _floats(self.cells[row - 2 :])
-        return not any(0 < time - last < 3 * (last - first) for time in after)
+        return not any(0 < time - last < LONGEST_PAUSE * (last - first) for time in after)
 
 
 def _voters(cells: Array) -> Array:

@@ -24,6 +24,7 @@ from nncontrol.training.problem import Problem
 from nncontrol.training.standardising import Criterion, standardised
 from nncontrol.training.train import Progress, train
 
+# The share of the measured samples that is held out, unless records are given for that.
 HELD_OUT = 0.2
 # Seeds after the first start this far from the diagram's parameters, in their scales.
 SCATTER = 0.1
@@ -31,6 +32,8 @@ SCATTER = 0.1
 CHECKS = 10
 # An exact gradient that has fallen to this share of the first has lost half its digits to rounding.
 VANISHED = 1e-8
+# A gradient is timed until there are this many timings, or they add up to this many seconds.
+MOST_TIMINGS, TIMING_SECONDS = 30, 0.05
 
 
 class Run(NamedTuple):
@@ -137,7 +140,7 @@ class Bench:
     def cost(self, engine: Engine) -> dict[str, float]:
         """The best of a few timings of a gradient, and the memory that it needs."""
         problem, times = self._objective(self.diagram, engine).problem, list[float]()
-        while len(times) < 2 or (len(times) < 30 and sum(times[1:]) < 0.05):
+        while len(times) < 2 or (len(times) < MOST_TIMINGS and sum(times[1:]) < TIMING_SECONDS):
             began = perf_counter()
             problem.gradient()
             times.append(perf_counter() - began)
@@ -146,7 +149,7 @@ class Bench:
         numbers += diagram.nstates + len(diagram.parameters)
         return {
             "ns per sample": 1e9 * min(times) / self.batch.samples,
-            "memory, kB": 8e-3 * numbers,
+            "memory, kB": numbers * np.dtype(float).itemsize / 1000,
         }
 
 

@@ -1,4 +1,4 @@
-"""Measures the signals at each network's ports, and sets its weights' coordinates from them.
+"""Measures the signals at each network's ports, from which its weights get their coordinates.
 
 A network's inputs can be read off a run. Its outputs are not in the record, so a test signal takes
 their place, with the mean that fits the record best and the size that moves an output by its spread.
@@ -7,19 +7,15 @@ their place, with the mean that fits the record best and the size that moves an 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from nncontrol.arrays import Array, locked
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.parameters import Weight, Weights
 from nncontrol.diagrams.sampling import sampled_for
 from nncontrol.diagrams.simulation import DIVERGED, Trajectory, free_run
-from nncontrol.diagrams.structure import Structure
-from nncontrol.graph.graph import Graph
+from nncontrol.training.moments import Moments
 from nncontrol.training.ports import (
     PortLayer,
     excerpt,
@@ -27,30 +23,14 @@ from nncontrol.training.ports import (
     probe_of,
     seen_only_through,
 )
+from nncontrol.training.rescaling import with_centred_memories, with_rescaled_layers
 
 # Signals are measured on at most this many numbers, or else on the fewest samples.
 MOST_NUMBERS, FEWEST_SAMPLES = 2_000_000, 2_000
 # Sizes need not be exact. They are found to this share, within this many decades of 1.
 PRECISION, DECADES = 0.01, 18
+# For the memories to settle, and for the fit of the means. Either usually takes a few.
 MOST_ITERATIONS = 50
-ROUNDING = 1e-12
-
-
-class Moments(NamedTuple):
-    """Of each column of some rows. The `spread` of one that never varies is its size, or else 1."""
-
-    mean: Array
-    spread: Array
-    varies: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Array) -> Moments:
-        seen = np.abs(rows) < DIVERGED
-        count = np.maximum(seen.sum(axis=0), 1)
-        mean = np.where(seen, rows, 0).sum(axis=0) / count
-        spread = np.sqrt((np.where(seen, rows - mean, 0) ** 2).sum(axis=0) / count)
-        varies = spread > ROUNDING * abs(mean)
-        return cls(mean, np.where(varies, spread, abs(mean) + (mean == 0)), varies)
 
 
 def calibrated(diagram: Diagram, batch: Batch, layers: list[PortLayer], spreads: Array) -> Diagram:
@@ -60,30 +40,9 @@ def calibrated(diagram: Diagram, batch: Batch, layers: list[PortLayer], spreads:
     and the memories in front of it start at rest. Any other keeps its weights.
     """
     memories = diagram.memories & seen_only_through(diagram, [x for x in layers if x.drawn])
-    centred = _with_centred_memories(diagram.replace(memories=memories), batch)
+    centred = with_centred_memories(diagram.replace(memories=memories), batch)
     with np.errstate(all="ignore"):
         return _Calibration(centred, batch, layers, spreads).run()
-
-
-def _with_centred_memories(diagram: Diagram, batch: Batch) -> Diagram:
-    """Each trainable memory of the record's signals becomes mean + memory(signal - mean).
-
-    Its gain at rest may depend on mu, and every step in mu would then move its taps by a share of
-    the mean.
-    """
-    wiring, masks = diagram.wiring, diagram.weights.masks
-    wires = [*wiring.outputs, *range(wiring.ninputs)]
-    means = dict(zip(wires, Moments.of(np.hstack([batch.y, batch.u])).mean, strict=True))
-    parts = list(wiring.parts)
-    for index, (part, states) in enumerate(zip(wiring.parts, wiring.states, strict=True)):
-        is_memory = states.stop > states.start and diagram.memories[states].all()
-        if is_memory and any(masks[i].any() for i in part.weights) and {*part.sources} <= {*wires}:
-            mean = np.array([means[wire] for wire in part.sources])
-            x, u, *weights = inputs = part.graph.symbols()
-            following, taps = part.graph(x, u - mean, *weights)
-            results = [following, taps + np.resize(mean, taps.size)]
-            parts[index] = part._replace(graph=Graph.of(inputs, results))
-    return diagram.replace(structure=Structure(replace(wiring, parts=tuple(parts)), masks))
 
 
 class _Calibration:
@@ -220,41 +179,11 @@ class _Calibration:
         return values
 
     def _standardised(self) -> Diagram:
-        entries = {entry.name: entry for entry in self.diagram.weights.entries()}
-        drawn = {layer.bias for layer in self.layers if layer.drawn}
-        shifts = []
-        for index, (layer, inputs) in enumerate(zip(self.layers, self.inputs, strict=True)):
-            own, bias = self.owners == index, self.biases.get(layer.matrix)
-            size, mean = np.ones(layer.units), np.zeros(layer.units)
-            if layer.port.output:
-                size, mean = np.where(self.size[own], self.size[own], 1), self.mean[own]
-            centre, spread = inputs.mean, inputs.spread
-            if bias is None or (layer.drawn and bias not in drawn):
-                centre, spread = (
-                    0 * centre,
-                    np.where(inputs.varies, np.hypot(centre, spread), spread),
-                )
-            inner = (0, entries[layer.matrix].value.shape[1] - len(centre))
-            centre, spread = np.pad(centre, inner), np.pad(spread, inner, constant_values=1)
-            matrix = _rescaled(entries[layer.matrix], size[:, None] / spread, centre, layer.drawn)
-            entries[layer.matrix] = matrix
-            if layer.bias and layer.drawn:
-                entries[layer.bias] = _rescaled(entries[layer.bias], size, mean, True)
-                shifts.append((layer.bias, mean))
-            elif layer.bias:
-                mean = layer.port.output * (entries[layer.bias].value + matrix.value @ centre)
-                entries[layer.bias] = _rescaled(entries[layer.bias], size, mean, False)
-            if bias and layer.drawn:
-                shifts.append((bias, -matrix.value @ centre))
-        for name, shift in shifts:
-            entries[name] = entries[name]._replace(value=entries[name].value + shift)
-        return self.diagram.replace(weights=Weights(entries.values()))
-
-
-def _rescaled(weight: Weight, factor: Array, centre: Array, with_value: bool) -> Weight:
-    name, parameter, value = weight
-    changed = parameter.replace(scale=parameter.scale * factor, centre=centre, drawn=False)
-    return Weight(name, changed, value * factor if with_value else value)
+        size = np.where(self.size, self.size, 1)
+        outputs = [
+            (self.mean[self.owners == i], size[self.owners == i]) for i in range(len(self.layers))
+        ]
+        return with_rescaled_layers(self.diagram, self.layers, self.biases, self.inputs, outputs)
 
 
 def _are_alike(one: Moments, other: Moments) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, vector
+from nncontrol.arrays import Array, check_kind, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import check_bounded
@@ -58,8 +58,7 @@ class Problem(NamedTuple):
         loss: str | Loss = "squared",
         output_weights: ArrayLike = 1.0,
     ) -> Problem:
-        if not isinstance(engine, Engine):
-            raise TypeError(f"engine must be one such as nc.BPTT() or nc.RTRL(), not {engine!r}")
+        check_kind(engine, Engine, "engine", "one such as nc.BPTT() or nc.RTRL()")
         loss = differentiable(loss, diagram.noutputs)
         if isinstance(loss, CrossEntropy) and (np.abs(batch.y - 0.5) > 0.5).any():
             raise ValueError(

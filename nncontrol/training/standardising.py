@@ -19,8 +19,9 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.engines.losses import LOSSES, CrossEntropy, Loss
 from nncontrol.engines.traced_losses import differentiable
-from nncontrol.training.calibration import Moments, calibrated
+from nncontrol.training.calibration import calibrated
 from nncontrol.training.fit import Fit
+from nncontrol.training.moments import Moments
 from nncontrol.training.monitor import COMPLETE, INTERRUPTED
 from nncontrol.training.ports import port_layers, written_out
 from nncontrol.training.problem import Problem

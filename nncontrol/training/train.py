@@ -162,10 +162,8 @@ def paired(
 ) -> tuple[Engine, Optimizer]:
     """Fill in whichever of the two is missing, and refuse a pair that cannot work."""
     for given, kind, example in ((engine, Engine, "BPTT"), (optimizer, Optimizer, "Adam")):
-        if given is not None and not isinstance(given, kind):
-            raise TypeError(
-                f"{kind.__name__.lower()} must be one such as nc.{example}(), not {given!r}"
-            )
+        if given is not None:
+            check_kind(given, kind, kind.__name__.lower(), f"one such as nc.{example}()")
     if optimizer is None:
         by_jacobians = size <= LARGE if engine is None else engine.suits_jacobians
         optimizer = LevenbergMarquardt() if by_jacobians else LBFGS()
