@@ -102,6 +102,18 @@ def test_a_seed_is_a_whole_number_from_zero(call, seed):
         (lambda: nc.compare(nc.MLP(1, 1), record(), [None]), "each engine must be"),
         (lambda: nc.train(nc.MLP(1, 1), record(), callback=True), "callback must be a function"),
         (lambda: nc.MLP(1, 1, masks=[1]), "masks must be a dictionary"),
+        (lambda: nc.MLP(1, 1, output_gain="a"), "output_gain must be"),
+        (
+            lambda: nc.train(nc.MLP(1, 1), record(), weight_decay={"W1": np.nan}),
+            "weight_decay must",
+        ),
+        (
+            lambda: nc.train(nc.NARX(1, 1, 2).build(), record(), teacher_forcing="a"),
+            "teacher_forcing must",
+        ),
+        (lambda: nc.train(nc.MLP(1, 1), nc.Record(R, 50 * R.cumsum()), output_weights=-2), r"\[-2"),
+        (lambda: nc.read("log.csv", 1.5, 2, dt=1), "a column must be a name"),
+        (lambda: nc.read("log.csv", 1, 2, time=["t"]), "a column must be a name"),
         (lambda: nc.Sum(2), "terms must be"),
         (lambda: nc.prbs(10, 5), r"limits must be \(lowest, highest\)"),
         (lambda: nc.chirp(10, band=0.1), r"band must be \(lowest, highest\)"),

@@ -265,3 +265,7 @@ def test_a_sparse_row_of_units_or_a_row_of_types(row, dt, tmp_path):
             nc.read(path, "u", "y", time="t")
     else:
         assert nc.read(path, "u", "y", time="t").dt == pytest.approx(dt)
+
+
+def test_positions_may_be_numpys_integers(read):
+    assert read(2 * K, time=np.int64(0)).dt == 2

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import check_kind, check_size, count, generator
+from nncontrol.arrays import check_kind, check_size, count, generator, number
 from nncontrol.blocks.initial_weights import Seed, check_weights, random_weights
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import Port
@@ -75,7 +75,7 @@ class MLP(Diagram):
         random, parameters = generator(seed), {}
         for layer, (fan_in, units) in enumerate(layers, 1):
             last, key = layer == len(layers), f"W{layer}"
-            gain, mask = output_gain if last else 1, masks.get(key, True)
+            gain, mask = number(output_gain, "output_gain") if last else 1, masks.get(key, True)
             reads, gives = fan_in * (layer == 1), last and output_activation == "linear"
             port = Port(f"b{layer}" if bias else None, reads, gives) if reads or gives else None
             parameters[key] = random_weights(random, (units, fan_in), fan_in, gain, mask, port)

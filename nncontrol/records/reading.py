@@ -3,13 +3,13 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import positive
+from nncontrol.arrays import check_kind, positive
 from nncontrol.records import clock
 from nncontrol.records.cells import decimal_mark
 from nncontrol.records.channels import PERIOD_TOLERANCE
@@ -58,6 +58,7 @@ def read(
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
     dt, unit = None if dt is None else positive(dt, "dt"), _unit(time_unit)
+    time = None if time is None else _key(time)
     sides = _selected(inputs), _selected(outputs), _selected(time)
     wanted = Wanted(*([key for _, key in side] for side in sides))
     if not (wanted.inputs or wanted.outputs):
@@ -104,11 +105,17 @@ def _unit(time_unit: str | float | None) -> float | None:
 def _selected(selection: Selection) -> list[tuple[str, Key]]:
     """Each channel's name, which is empty for a bare position, and its column."""
     if isinstance(selection, Mapping):
-        return list(selection.items())
+        return [(name, _key(key)) for name, key in selection.items()]
     if selection is None:
         return []
-    keys = [selection] if isinstance(selection, str | int) else selection
+    is_several = isinstance(selection, Iterable) and not isinstance(selection, str)
+    keys = map(_key, selection if is_several else [selection])  # type: ignore[arg-type]
     return [(key if isinstance(key, str) else "", key) for key in keys]
+
+
+def _key(key: Any) -> Key:
+    check_kind(key, str | int | np.integer, "a column", "a name, or a position from 0")
+    return key if isinstance(key, str) else int(key)
 
 
 def _labels(side: list[tuple[str, Key]]) -> list[str] | int:

@@ -94,7 +94,8 @@ class Criterion(NamedTuple):
         """Each output's loss is relative to that of errors of one spread, unless `weights` say otherwise."""
         outputs = batch.y.shape[1]
         given = vector(1 if weights is None else weights, outputs, "output_weights")
-        if spreads is None or (spreads == 1).all():
+        # Bad weights are refused later, and the message has to show them as they were given.
+        if spreads is None or (spreads == 1).all() or (given < 0).any():
             return cls(loss, given, 1.0)
         units = spreads**2
         if loss == "huber":

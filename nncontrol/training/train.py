@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, check_kind, count, vector
+from nncontrol.arrays import Array, check_kind, count, number, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
@@ -103,9 +103,11 @@ def train(
 
     def forced(done: float) -> Batch:
         share = teacher_forcing(done) if callable(teacher_forcing) else teacher_forcing
-        if share is not None and not 0 <= share <= 1:
-            raise ValueError(f"teacher_forcing must be from 0 to 1, not {share}")
-        return batch if share is None else batch._replace(u=forcing_inputs(batch.u, batch.y, share))
+        if share is None:
+            return batch
+        return batch._replace(
+            u=forcing_inputs(batch.u, batch.y, number(share, "teacher_forcing", 0, 1))
+        )
 
     trained = original if teacher_forcing is None else teacher_forced(original)
     problem = Problem.on(trained, forced(0), engine, loss, weights)
@@ -206,8 +208,9 @@ def decay_vector(diagram: Diagram, decay: float | Mapping[str, float]) -> Array:
             raise ValueError(
                 f"weight_decay names {sorted(unknown)}; there are {list(diagram.weights)}"
             )
+        given = {key: number(value, "weight_decay") for key, value in decay.items()}
         values = np.array(
-            [max((decay[key] for key in decay if key in own), default=0.0) for own in owners]
+            [max((given[k] for k in given if k in own), default=0.0) for own in owners]
         )
     else:
         values = vector(decay, len(owners), "weight_decay")
