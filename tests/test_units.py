@@ -142,6 +142,16 @@ def test_a_network_inside_equations_leaves_the_physics_alone():
     assert unmoved(start, record).weights["k"] == 1.3
 
 
+@in_every_unit
+def test_a_network_that_is_used_twice_in_a_difference(units):
+    a, b, _, e = units
+    u = a + b * np.array([U, np.roll(U, 100)])
+    record = nc.Record(u, e * np.subtract(*bend((u - a) / b)))
+    start = nc.Static(lambda u, p: p.f(u[0]) - p.f(u[1]), 2, parameters={"f": nc.MLP(1, 1, 4)})
+    assert errors(unmoved(start, record), record) < 10
+    assert errors(nc.train(start, record, iterations=40).model, record) < 0.01
+
+
 def test_a_network_that_is_written_out_and_saturates_is_reported(recwarn):
     def by_hand(u, p):
         return p.V @ np.tanh(p.W * u + p.b) + p.c

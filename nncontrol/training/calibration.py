@@ -68,7 +68,7 @@ class _Calibration:
         self.inputs = [Moments.of(np.zeros((1, x.port.inputs))) for x in layers]
         self.signals = _test_signals(self.batch, len(self.owners))
         self.x0, self.memories = diagram.x0, diagram.memories
-        idle = self.batch._replace(u=np.hstack([self.batch.u, 0 * self.signals]))
+        idle = self.batch._replace(u=self._probe_inputs(0, 0))
         self.probe = sampled_for(self.probe.with_weights(self._probing_weights()), idle)
 
     def run(self) -> Diagram:
@@ -97,10 +97,16 @@ class _Calibration:
         spreads = self._settle_memories()
         return np.where(self.memories & (abs(self.x0) < spreads), 0, self.x0)
 
-    def _simulate(self, added: Array | float = 0.0, with_states: bool = False) -> Trajectory:
-        """A run with test signals for the outputs of the drawn networks."""
-        outputs = self.mean + self.playing * self.signals + added
-        u = np.hstack([self.batch.u, outputs])
+    def _probe_inputs(self, means: Array | float, sizes: Array | float) -> Array:
+        return np.hstack(
+            [self.batch.u, np.broadcast_to(means, self.signals.shape), sizes * self.signals]
+        )
+
+    def _simulate(
+        self, shift: Array | float = 0.0, louder: Array | float = 0.0, with_states: bool = False
+    ) -> Trajectory:
+        """A run with test signals for the drawn networks' outputs, with their means and sizes raised."""
+        u = self._probe_inputs(self.mean + shift, self.playing + louder)
         return free_run(self.probe, u, self.x0, self.batch.spans, with_states)
 
     def _settle_memories(self) -> Array:
@@ -146,7 +152,7 @@ class _Calibration:
         """On test signals of these sizes, that moves some signal by its yardstick. 0 if none does."""
 
         def effect(factor: float) -> float:
-            change = (self._simulate(factor * sizes * self.signals).y - base) / yardsticks
+            change = (self._simulate(louder=factor * sizes).y - base) / yardsticks
             return float(np.sqrt(np.mean(change[:, np.isfinite(yardsticks)] ** 2, axis=0)).max())
 
         return _where_one(effect)

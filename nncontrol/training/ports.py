@@ -3,6 +3,7 @@ test signals added there."""
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -62,13 +63,17 @@ def _block(name: str) -> str:
 
 
 class _Opened(NamedTuple):
-    """One step on symbols, in which each layer's W v has an input `added` to it.
+    """One step on symbols, in which each layer's W v has two inputs added to it.
+
+    The k-th time that the step uses a layer, it gets `added` + `test` / k. So a test signal does not
+    cancel in a difference such as f(a) - f(b), as a constant does.
 
     `read` holds each layer's v, a row for each time that the step uses the layer.
     """
 
     inputs: list[Symbol]
     added: list[Symbol]
+    test: list[Symbol]
     following: Symbol
     y: Symbol
     read: list[Symbol]
@@ -82,11 +87,14 @@ class _Opened(NamedTuple):
         for index, matrix in enumerate(matrices):
             rows = [x.operands[0][0] for x, i in uses if i == index]
             results.append(concatenate([np.empty((0, matrix.shape[1])), *rows]))
-        added = [symbol(layer.units) for layer in layers]
+        added, test = ([symbol(layer.units) for layer in layers] for _ in range(2))
+        remaining = Counter(index for _, index in uses)
         # From the last, since a change rebuilds all that follows it.
         for product, index in reversed(uses):
-            results = substitute(results, {product: product + added[index]})
-        return cls(inputs, added, results[0], results[1], results[2:])
+            extra = added[index] + test[index] / remaining[index]
+            results = substitute(results, {product: product + extra})
+            remaining[index] -= 1
+        return cls(inputs, added, test, results[0], results[1], results[2:])
 
 
 def _applies(x: Symbol, matrix: Symbol) -> bool:
@@ -112,16 +120,19 @@ def offset_biases(diagram: Diagram, layers: list[PortLayer]) -> dict[str, str]:
 
 
 def probe_of(diagram: Diagram, layers: list[PortLayer]) -> tuple[Diagram, list[tuple[int, ...]]]:
-    """The diagram with more inputs, which are added to the units of the layers that give a network's
-    output, and more outputs, which are what each layer reads. Also returns the shapes of those."""
+    """The diagram with more inputs and outputs, and the shapes of what each layer reads.
+
+    The inputs are constants, and then test signals, for the units that give a network's output.
+    The outputs are what the layers read.
+    """
     step = _Opened.of(diagram, layers)
     x, u, *weights = step.inputs
-    sizes = [u.size, *(layer.units * layer.port.output for layer in layers)]
+    sizes = [u.size, *[layer.units * layer.port.output for layer in layers] * 2]
     wide = symbol(sum(sizes))
     parts = np.split(wide, np.cumsum(sizes)[:-1])
     given = {
         old: new if new.size == old.size else 0 * old
-        for old, new in zip([u, *step.added], parts, strict=True)
+        for old, new in zip([u, *step.added, *step.test], parts, strict=True)
     }
     read = [v[:, : layer.port.inputs] for v, layer in zip(step.read, layers, strict=True)]
     shown = concatenate([step.y, *(v.ravel() for v in read)])
