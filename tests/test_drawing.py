@@ -93,6 +93,12 @@ def test_any_wiring_is_drawn_as_it_is(reads):
     check_drawing(nc.connect(blocks, inputs="r", outputs=["a", "d"]))
 
 
+def test_the_many_signals_between_two_blocks_share_a_wire():
+    blocks = [box("source", ["u"], "abcdef"), box("reader", "abcde", ["y"])]
+    shown = texts(nc.connect(blocks, inputs="u", outputs=["y", "f"]).plot())
+    assert shown == {"diagram", "source", "reader", "u", "y", "f", "a, b, ...", "5"}
+
+
 def texts(figure):
     return {text.get_text() for text in figure.axes[0].texts}
 

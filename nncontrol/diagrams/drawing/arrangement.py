@@ -13,8 +13,9 @@ from nncontrol.diagrams.drawing.placement import Placement
 from nncontrol.diagrams.drawing.scene import Scene
 from nncontrol.diagrams.drawing.sheet import Shape, Sheet
 
-# Each stage of the search routes about this many wires, in at most so many placements.
-WIRES_ROUTED, MOST_PLACEMENTS = 250, 12
+# The placements that the search starts from. Routing one takes as long as its wires squared, so
+# there are fewer once that product passes the effort.
+MOST_PLACEMENTS, EFFORT = 12, 8000
 # A column's usual width in steps, which is the unit of the placement's costs.
 COLUMN = 10.0
 
@@ -23,7 +24,7 @@ def arranged(scene: Scene, measure: Measure, framed: bool = False) -> Picture:
     """In a frame that the wires run through, the terminals have no labels."""
     placement = Placement(scene)
     wires = sum(len(net.readers) for net in scene.nets)
-    tries = max(1, min(MOST_PLACEMENTS, WIRES_ROUTED // (wires + 1)))
+    tries = max(1, min(MOST_PLACEMENTS, EFFORT // (wires + 1) ** 2))
     shapes = [_shape(scene, index, measure) for index in range(len(scene.nodes))]
     sheets = {cells: Sheet(scene, shapes, cells) for cells in placement.candidates(tries)}
 
@@ -52,7 +53,7 @@ def _shape(scene: Scene, index: int, measure: Measure) -> Shape:
         return Shape(half, up, down, before, after, 1 + node.learns, None)
     inside = arranged(node.inside, measure, node.through)
     (left, bottom), (right, top) = inside.corners
-    half = max(half, math.ceil((right - left) / 2 - 0.5 * node.through))
+    half = max(half, math.ceil((right - left) / 2 + 0.3))
     # The frame's top line of room is for its name.
     up, down = max(up, math.ceil(top + 1.1)), max(down, math.ceil(0.2 - bottom))
     return Shape(half, up, down, before, after, 1, inside.moved([-(left + right) / 2, 0]))

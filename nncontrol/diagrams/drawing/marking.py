@@ -35,8 +35,11 @@ OVERHANG = 1.5
 
 
 def _caption(net: Net) -> str:
-    """A signal is named at its source, unless a terminal names it."""
-    at_terminal = any(r.node == OUTSIDE and r.label == net.name for r in net.readers)
+    """A signal is named at its source, unless it runs straight to a terminal that names it."""
+    at_terminal = any(
+        r.node == OUTSIDE and r.label == net.name and (len(net.readers) == 1 or 0 in r.channels)
+        for r in net.readers
+    )
     return "" if at_terminal or net.source == OUTSIDE else net.name
 
 
@@ -153,7 +156,7 @@ class Marking:
         else:
             yield from self._label(net.name, "signal", start - [0.3, 0], -1)
             x = start[0] + 0.5
-        above = start[1] + 0.5
+        above = start[1] + 0.55
         yield from self._label(_caption(net), "signal", [x, above], way)
         if (width := len(net.channels)) > 1:
             x += way * (self.measure(_caption(net), "signal") + SLASH / 2)

@@ -110,7 +110,7 @@ class _Painter:
         radii = {"block": 0.0, "terminal": 0.0} | (
             {"branch": SMALL_SUM} if self.dual else {"sum": SUM_RADIUS}
         )
-        width = 1.6 if stroke.is_vector else 0.9
+        width = 1.5 if stroke.is_vector else 0.9
         if stop in radii:
             points[-1] -= radii[stop] * _heading(points[-2], points[-1])
             self.arrow(points, self.ink, width)

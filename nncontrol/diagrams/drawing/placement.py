@@ -7,8 +7,8 @@ Simulated annealing settles the rest, on an estimate of the wires' lengths and b
 
 import math
 import random
-from collections import deque
 from collections.abc import Iterator
+from heapq import heappop, heappush
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from nncontrol.diagrams.levels import OUTSIDE
 # Costs, in widths of a column: a row's height, a bend, a block that faces left, and one on the
 # wrong side of the main row.
 ROW, BEND, REVERSED, WRONG_SIDE = 0.6, 0.4, 0.6, 3.0
+# A block's first input is its chief one, so a link to it counts for less in the main path.
+FIRST_INPUT = 0.3
 # Each run of annealing tries so many moves for each block that is free, and starts so hot.
 RUNS, MOVES, MOST_MOVES, HEAT = 8, 200, 1500, 1.0
 
@@ -37,9 +39,12 @@ class Placement:
     def __init__(self, scene: Scene) -> None:
         self.size = len(scene.nodes)
         self.nets = [(net.source, [reader.node for reader in net.readers]) for net in scene.nets]
-        self.feeds: dict[int, list[int]] = {node: [] for node in range(OUTSIDE, self.size)}
-        for source, readers in self.nets:
-            self.feeds[source] += [reader for reader in readers if reader != OUTSIDE]
+        # The blocks that each one feeds, with the length of that link on the way to the output.
+        self.feeds: dict[int, dict[int, float]] = {node: {} for node in range(OUTSIDE, self.size)}
+        for net in scene.nets:
+            for node, channels, _ in (reader for reader in net.readers if reader.node != OUTSIDE):
+                links = self.feeds[net.source]
+                links[node] = min(links.get(node, 1), FIRST_INPUT if 0 in channels else 1)
         self.main = self._main_path(scene)
         downstream = set(self._reached(self.main))
         ahead = [node for node in range(self.size) if node not in downstream]
@@ -54,13 +59,14 @@ class Placement:
         self.moves = min(MOVES * len(self.sides), MOST_MOVES)
 
     def _reached(self, starts: list[int]) -> dict[int, int]:
-        """Breadth first, each node with the one that it was reached from."""
-        parents, queue = dict.fromkeys(starts, OUTSIDE), deque(starts)
+        """The nearest first, each node with the one that it was reached from."""
+        parents, queue = dict[int, int](), sorted((0.0, node, OUTSIDE) for node in starts)
         while queue:
-            for reader in self.feeds[node := queue.popleft()]:
-                if reader not in parents:
-                    parents[reader] = node
-                    queue.append(reader)
+            distance, node, parent = heappop(queue)
+            if node not in parents:
+                parents[node] = parent
+                for reader, length in self.feeds[node].items():
+                    heappush(queue, (distance + length, reader, node))
         return parents
 
     def _main_path(self, scene: Scene) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from nncontrol.records.channels import Names, port_of, ports
 MOST_BLOCKS = 100
 # A summing point has four sides, and one is its output.
 MOST_TERMS = 3
+# So many ports of a block get a wire each, and a wire that several share bears so many names.
+MOST_APART, MOST_NAMES = 4, 3
 
 
 class Node(NamedTuple):
@@ -111,7 +114,26 @@ def scene_of(diagram: Diagram, depth: int, dual: bool, learning: bool = False) -
         wired = block.inner if block.learns and block.inner else block
         if nodes[index].inside and not wired.wiring.is_block:
             nodes[index] = _joined(nodes[index], index, nets, wired)
-    return Scene(nodes, nets)
+    return Scene(nodes, _bundled(nets, nodes))
+
+
+def _bundled(nets: list[Net], nodes: list[Node]) -> list[Net]:
+    """The signals of a block with many ports share a wire wherever they go to the same blocks."""
+    plain = {i for i, node in enumerate(nodes) if node.kind != "sum" and not node.inside}
+    counts = Counter(net.source for net in nets)
+    buses: dict[object, list[Net]] = {}
+    for place, net in enumerate(nets):
+        ends = net.source, *(reader.node for reader in net.readers)
+        whole = not any(reader.label for reader in net.readers)
+        joins = counts[net.source] > MOST_APART and whole and plain.issuperset(ends)
+        buses.setdefault(ends if joins else place, []).append(net)
+
+    def joined(bus: list[Net]) -> Net:
+        names = [net.name for net in bus]
+        name = ", ".join(names if len(names) <= MOST_NAMES else [*names[: MOST_NAMES - 1], "..."])
+        return bus[0]._replace(name=name, channels=tuple(i for net in bus for i in net.channels))
+
+    return [joined(bus) for bus in buses.values()]
 
 
 def _below(diagram: Diagram, learning: bool) -> tuple[Diagram, bool]:
@@ -128,11 +150,16 @@ def _below(diagram: Diagram, learning: bool) -> tuple[Diagram, bool]:
 
 def _node(block: Diagram, depth: int, dual: bool, learning: bool) -> Node:
     trainable, opens = len(block.parameters) > 0, not _below(block, False)[0].wiring.is_block
+    learning &= trainable
     inside = scene_of(block, depth - 1, dual, learning) if opens and depth > 1 else None
-    learns = block.learns or (learning and trainable)
-    learns |= any(part.learns for part in block.wiring.parts)
+    learns = learning or _holds_learner(block)
     kind = "subsystem" if opens else "block"
     return Node(block.name + "*" * dual, kind, trainable or learns, learns and not inside, inside)
+
+
+def _holds_learner(diagram: Diagram) -> bool:
+    parts = diagram.outline()[1]
+    return any(part.learns or (part.inner and _holds_learner(part.inner)) for part in parts)
 
 
 def _joined(node: Node, index: int, nets: list[Net], wired: Diagram) -> Node:
