@@ -23,11 +23,18 @@ class OperatingPoint(NamedTuple):
 
 
 def trim(
-    diagram: Diagram, y: Array, x: Array, u: Array, lower: ArrayLike, upper: ArrayLike
+    diagram: Diagram,
+    y: Array,
+    x: Array,
+    u: Array,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    priority: float = PRIORITY,
 ) -> OperatingPoint:
     """The rest point nearest to `y`, searching from `x` and `u` with the input within bounds.
 
-    An output that is NaN is left free, and an input whose bounds are equal is held.
+    An output that is NaN is left free, and an input whose bounds are equal is held. Resting counts
+    `priority` times as much as reaching the output.
     """
     from scipy.optimize import least_squares
 
@@ -45,7 +52,7 @@ def trim(
         state, inputs = unpacked(point)
         at = local(diagram, state[None], inputs[None])
         misses = [
-            PRIORITY * (at.following[0] - held @ state)[moving],
+            priority * (at.following[0] - held @ state)[moving],
             (at.y[0] - y)[wanted],
             (inputs - u)[free] / PRIORITY,
         ]
@@ -56,7 +63,7 @@ def trim(
         _, _, a, b, c, d = (rows[0] for rows in local(diagram, state[None], inputs[None]))
         rest, output = np.hstack([a - held, b[:, free]]), np.hstack([c, d[:, free]])
         nearness = np.eye(len(point))[n:] / PRIORITY
-        return np.nan_to_num(np.vstack([PRIORITY * rest[moving], output[wanted], nearness]))
+        return np.nan_to_num(np.vstack([priority * rest[moving], output[wanted], nearness]))
 
     bounds = np.append(np.full(n, -np.inf), low[free]), np.append(np.full(n, np.inf), high[free])
     point = np.append(x, u[free])

@@ -6,11 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.analysis.local import local
+from nncontrol.analysis.small_signal import (
+    RESTING,
+    holding,
+    learning_states,
+    settled,
+    without_learning,
+)
 from nncontrol.analysis.trim import trim
-from nncontrol.arrays import Array, vector
+from nncontrol.arrays import Array, numbers, vector
 from nncontrol.backends.casadi import casadi_function
 from nncontrol.controllers.controller import Controller
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.probes import opening
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.graph.graph import Graph
@@ -80,43 +88,83 @@ def linearize(
     u: ArrayLike | None = None,
     y: ArrayLike | None = None,
     x: ArrayLike | None = None,
+    opened_at: str | None = None,
+    adapting: bool = False,
 ) -> Any:
     """A `control.StateSpace` in deviations from an operating point.
 
     Give the input `u` or the output `y` at which it rests, or the state `x` and the input `u`.
-    Equations that read the time are taken at t = 0.
+    Equations that read the time are taken at t = 0. Surrogates and stop-gradients have no effect.
+
+    Args:
+        opened_at: A signal, named as for `Diagram.opened`. The result is then the loop transfer
+            function L there, at the closed loop's operating point, such that 1 + L = 0 at its poles.
+        adapting: Whether the weights and memories of learners are among the states. Otherwise they
+            are held at their present values.
     """
     import control
 
-    diagram = as_diagram(model)
+    diagram = as_diagram(model) if adapting else without_learning(as_diagram(model))
     if (u is None) == (y is None) or (x is not None and u is None):
         raise ValueError("give the operating point as u=, as y=, or as x= with u=")
+    if adapting and x is None:
+        raise ValueError(
+            "a learner has no rest point of its own; give x= and u= with adapting=True"
+        )
     if x is not None and u is not None:
-        state, held = diagram.state_from(x, "x"), vector(u, diagram.ninputs, "u")
+        state, given = diagram.state_from(x, "x"), _inputs(u, diagram.ninputs)
     else:
-        state, held = _rest(diagram, u, y)
-    a, b, c, d = (rows[0] for rows in local(diagram, state[None], held[None])[2:])
-    own = ~diagram.is_clock
-    matrices = a[own][:, own], b[own], c[:, own], d
-    names = {"inputs": _labels(diagram.input_labels), "outputs": _labels(diagram.output_labels)}
+        state, given = _rest(diagram, u, y)
+    inputs, outputs, sign = list(range(diagram.ninputs)), list(range(diagram.noutputs)), 1
+    if opened_at is not None:
+        closed, diagram, sign = diagram.probed(opened_at), diagram.opened(opened_at), -1
+        outputs = list(map(diagram.outputs.index, opening(closed, opened_at)[0]))
+        inputs = list(range(closed.ninputs, diagram.ninputs))
+        given = np.append(given, closed.step(state, given)[1][outputs])
+    held = diagram.is_clock | (learning_states(diagram) & (not adapting))
+    at = local(holding(diagram, state, held), state[None, ~held], given[None])
+    a, b, c, d = (rows[0] for rows in at[2:])
+    matrices = a, b[:, inputs], sign * c[outputs], sign * d[outputs][:, inputs]
+    if not all(np.isfinite(matrix).all() for matrix in matrices):
+        raise ValueError(f"{diagram.name!r} has no finite slopes there; choose another point")
+    names = {
+        "inputs": _labels(tuple(diagram.input_labels[i] for i in inputs)),
+        "outputs": _labels(tuple(diagram.output_labels[i] for i in outputs)),
+    }
     return control.ss(*matrices, _timebase(diagram), remove_useless_states=False, **names)
+
+
+def _inputs(u: ArrayLike, size: int) -> Array:
+    """NaN stays: to a learner it means no target, and to a controller no reading."""
+    given = numbers(u, "u")
+    return np.where(
+        np.isnan(given).ravel(), np.nan, vector(np.where(np.isnan(given), 0, given), size, "u")
+    )
 
 
 def _rest(diagram: Diagram, u: ArrayLike | None, y: ArrayLike | None) -> tuple[Array, Array]:
     wanted = np.full(diagram.noutputs, np.nan) if y is None else vector(y, diagram.noutputs, "y")
-    held, start = vector(0 if u is None else u, diagram.ninputs, "u"), diagram.x0
+    held, state = _inputs(0 if u is None else u, diagram.ninputs), diagram.x0.copy()
     if isinstance(diagram, Model):
         held = diagram.experience.inputs.mean(axis=0) if u is None else held
-        start = diagram.filtered(np.tile(held, (200, 1)), np.tile(wanted, (200, 1))).final[0]
-    lower, upper = (-np.inf, np.inf) if u is None else (held, held)
-    point = trim(diagram, wanted, start, held, lower, upper)
-    rests = point.drift < 1e-6 * (1 + np.abs(point.x).max(initial=0))
-    misses = np.nansum(abs(point.y - wanted)) > 1e-3 * np.nansum(abs(wanted)) + 1e-4
-    if misses or not rests:
-        raise ValueError(
-            f"{diagram.name!r} has no rest point there (the nearest has y = {point.y}); give x= and u="
-        )
-    return point.x, point.u
+        state = diagram.filtered(np.tile(held, (200, 1)), np.tile(wanted, (200, 1))).final[0]
+    fixed = diagram.is_clock | learning_states(diagram)
+    moving, nearest = holding(diagram, state, fixed), ""
+    if not np.isnan(held).any():
+        lower, upper = (-np.inf, np.inf) if u is None else (held, held)
+        # Putting rest first from afar makes a narrow, curved valley, in which the search crawls.
+        point = trim(moving, wanted, moving.x0, held, lower, upper, priority=1)
+        point = trim(moving, wanted, point.x, point.u, lower, upper)
+        rests = point.drift < RESTING * (1 + np.abs(point.x).max(initial=0))
+        misses = np.nansum(abs(point.y - wanted)) > 1e-3 * np.nansum(abs(wanted)) + 1e-4
+        if rests and not misses:
+            state[~fixed] = point.x
+            return state, point.u
+        nearest = f" (the nearest has y = {point.y})"
+    if u is None or (final := settled(moving, held)) is None:
+        raise ValueError(f"{diagram.name!r} has no rest point there{nearest}; give x= and u=")
+    state[~fixed] = final
+    return state, held
 
 
 def to_casadi(model: Block) -> Any:
