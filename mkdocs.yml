@@ -13,6 +13,7 @@ nav:
   - files.md
   - identification.md
   - control.md
+  - own-controllers.md
   - deployment.md
   - command-line.md
   - recurrent.md

@@ -19,12 +19,16 @@ from nncontrol.blocks.surrogate import StopGradient, StraightThrough, Surrogate
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.design import controller_problem, design_controller
 from nncontrol.controllers.designs.adaptive import Adaptive
+from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.designs.internal_model import InternalModel
 from nncontrol.controllers.designs.narma import NarmaL2
 from nncontrol.controllers.designs.neural_indirect import NeuralIndirect
 from nncontrol.controllers.designs.pid import PID
 from nncontrol.controllers.designs.predictive import Predictive
+from nncontrol.controllers.law import ControlLaw
 from nncontrol.controllers.margins import margins
+from nncontrol.controllers.own_controller import as_controller
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.configurations import (
     configuration1,
     configuration2,
@@ -109,8 +113,11 @@ __all__ = [
     "Continuous",
     "ContinuousAdjoint",
     "ContinuousHopfield",
+    "ControlLaw",
+    "ControlProblem",
     "Controller",
     "Delay",
+    "Design",
     "Diagram",
     "Discrete",
     "DivergenceError",
@@ -164,6 +171,7 @@ __all__ = [
     "TruncatedBPTT",
     "Wiener",
     "WienerHammerstein",
+    "as_controller",
     "as_diagram",
     "associate",
     "basins",

@@ -5,16 +5,21 @@ import numpy as np
 import pytest
 
 import nncontrol as nc
-from nncontrol.controllers.design import _task
-from nncontrol.controllers.law import ControlLaw
-from nncontrol.controllers.supervisor import Supervisor
 
 PLANT, WANTED = ct.tf(0.2, [1, -0.8], 1), ct.tf(0.3, [1, -0.7], 1)
 
 
-def supervised(diagram, at_rest=None):
-    task = _task(PLANT, WANTED, (-4, 4), 0)
-    return Supervisor(task, ControlLaw(diagram, at_rest)).controller("own")
+class Given(nc.Design):
+    def __init__(self, given):
+        self.given = given
+
+    def law(self, problem):
+        self.problem = problem
+        return self.given
+
+
+def supervised(*law):
+    return nc.design_controller(PLANT, WANTED, (-4, 4), design=Given(nc.ControlLaw(*law)))
 
 
 def integral(state="sum"):
@@ -74,3 +79,31 @@ def test_a_wired_law_stays_visible_and_its_learner_alone_adapts():
 def test_a_law_that_does_not_fit_is_refused(law, at_rest, message):
     with pytest.raises((TypeError, ValueError), match=message):
         supervised(law, at_rest)
+
+
+def test_a_design_sees_the_scaled_model_and_has_its_weights_tuned():
+    slow = integral().with_weights({"gain": 0.05})
+    design = Given(nc.ControlLaw(slow, tuned={"gain": (0.01, 1)}))
+    made = nc.design_controller(PLANT, WANTED, (-4, 4), design=design)
+    assert repr(made).startswith("Controller (Given)")
+    r = np.repeat([1, -1], 100)
+    tuned, untuned = (nc.closed_loop(PLANT, c, r).tracking_error for c in (made, supervised(slow)))
+    assert tuned < 0.8 * untuned
+    inward, outward = design.problem.scalings
+    for system in design.problem.linearised():
+        assert system.poles() == pytest.approx([0.8])
+        assert system.dcgain() * outward.spread / inward.spread == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("design", "message"),
+    [
+        (nc.Design(), "has no law"),
+        (Given(integral()), "ControlLaw"),
+        (Given(nc.ControlLaw(integral(), tuned={"k": (1, 2)})), r"weights are \['gain'\]"),
+        (Given(nc.ControlLaw(integral(), tuned={"gain": (0, 2)})), "positive bounds"),
+    ],
+)
+def test_a_design_that_is_incomplete_is_refused(design, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        nc.design_controller(PLANT, WANTED, (-4, 4), design=design)

@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, Indices, vector
 from nncontrol.backends.native.loop import Loop, compiled
+from nncontrol.controllers.specification import Specification
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.structure import Structure
 from nncontrol.identification.model import Model
+from nncontrol.simulation.regulator import PlantPorts
 from nncontrol.simulation.status import Status
 
 SETTABLE = ("adapting", "diagram", "notes", "safeguards", "planning")
@@ -33,7 +35,7 @@ def _loop(structure: Structure) -> Loop:
 
 
 class Controller:
-    """The one object that holds state. `design_controller` makes it.
+    """The one object that holds state. `design_controller` or `as_controller` makes it.
 
     Attributes:
         diagram: All that it computes, adaptation and guard included.
@@ -44,7 +46,7 @@ class Controller:
 
     diagram: Diagram
     layout: Layout
-    task: Task
+    specification: Specification
     adapts: bool
     notes: list[str]
     safeguards: list[str]
@@ -61,9 +63,9 @@ class Controller:
     is_compiled = True
 
     def __init__(
-        self, diagram: Diagram, layout: Layout, task: Task, adapts: bool, notes: list[str]
+        self, diagram: Diagram, layout: Layout, task: Specification, adapts: bool, notes: list[str]
     ) -> None:
-        parts = {"diagram": diagram, "layout": layout, "task": task, "adapts": adapts}
+        parts = {"diagram": diagram, "layout": layout, "specification": task, "adapts": adapts}
         channels = {"manipulated": task.manipulated, "measured": task.measured}
         vars(self).update(parts | channels, notes=notes, safeguards=[])
         self._bind(diagram.x0, np.zeros(diagram.noutputs))
@@ -72,7 +74,8 @@ class Controller:
         if name not in SETTABLE:
             raise AttributeError(
                 f"setting a controller's {name} would change nothing; give its limits and other "
-                "options to nc.design_controller. Only `adapting` is switched while it runs."
+                "options to nc.design_controller or nc.as_controller. Only `adapting` is switched "
+                "while it runs."
             )
         super().__setattr__(name, value)
         if name == "diagram":
@@ -85,19 +88,34 @@ class Controller:
         }
         advance, arrays = _loop(self.diagram.structure).stepper(state=state, **given)
         arrays["outputs"][0] = outputs
-        ends = np.cumsum([self.task.outputs, self.task.outputs, self.task.moves])
+        task = self.specification
+        ends = np.cumsum([task.outputs, task.outputs, task.moves])
         signals = np.split(arrays["signals"][0], ends)
         vars(self).update(
             zip(("_r", "_y", "_applied", "_measured"), signals, strict=True),
             state=arrays["state"][0],
             outputs=arrays["outputs"][0],
             _advance=advance,
-            _u=arrays["outputs"][0, : self.task.moves],
+            _u=arrays["outputs"][0, : task.moves],
         )
 
     @property
-    def model(self) -> Model:
-        return self.task.model
+    def model(self) -> Model | None:
+        return self.specification.model if isinstance(self.specification, Task) else None
+
+    @property
+    def task(self) -> Task:
+        """Its control problem, for whatever runs it on its model."""
+        if not isinstance(self.specification, Task):
+            raise ValueError(
+                f"the controller {self.diagram.name!r} has no model to run on; give model= to "
+                "nc.as_controller, or use nc.closed_loop with a plant"
+            )
+        return self.specification
+
+    @property
+    def ports(self) -> PlantPorts:
+        return self.specification.ports
 
     def step(
         self,
@@ -115,7 +133,7 @@ class Controller:
             measured: The measured disturbances, if the design has any.
         """
         if (measured is None) == bool(self._measured.size):
-            names = [self.model.input_labels[i] for i in self.measured]
+            names = list(self.specification.input_names(self.measured))
             raise ValueError(f"measured= must give the controller's measured disturbances: {names}")
         try:
             _fill(self._r, r, shared=True)
@@ -147,7 +165,8 @@ class Controller:
     def adapting(self, wanted: bool) -> None:
         if wanted and not self.adapts:
             raise ValueError(
-                f"{self.diagram.name} control has nothing to adapt; use the default design"
+                f"{self.diagram.name} control has nothing to adapt; use the default design, "
+                "or give your own diagram an input port `adapting`"
             )
         self.state[self.layout.places["learning"]] = bool(wanted)
 
@@ -158,20 +177,13 @@ class Controller:
             u: The input that the plant has now.
             y: Its output now. With neither, the first step finds the operating point by itself.
         """
-        task, state, outputs = self.task, self.diagram.x0.copy(), np.zeros(len(self.outputs))
+        task, state = self.specification, self.diagram.x0.copy()
+        outputs, moved = np.zeros(len(self.outputs)), task.scaling(task.manipulated)
         if u is not None or y is not None:
-            moved = task.scaling(task.manipulated)
-            held = None if u is None else moved.inward(vector(u, task.moves, "u"))
-            if y is None:
-                point = task.rest_point(np.full(task.outputs, np.nan), held)
-                level = point.y
-            else:
-                point = task.rest_point(
-                    level := task.model.scalings[1].inward(vector(y, task.outputs, "y"))
-                )
-            balance = point.u[task.manipulated]
-            held = balance if held is None else held
-            state[self.layout.places["start"]] = np.concatenate([point.x, balance, held, level])
+            state[self.layout.places["start"]], held = task.start(
+                None if u is None else moved.inward(vector(u, task.moves, "u")),
+                None if y is None else task.scalings[1].inward(vector(y, task.outputs, "y")),
+            )
             state[self.layout.places["start_given"]] = 1
             outputs[: task.moves] = moved.outward(held)
         self.state[:], self.outputs[:] = state, outputs
@@ -189,14 +201,13 @@ class Controller:
         self._bind(self.state, self.outputs)
 
     def __repr__(self) -> str:
-        model, (low, high) = self.model, self.task.limits
-        moves = (
-            f"{model.input_labels[i]} in [{a:g}, {b:g}]"
-            for i, a, b in zip(self.manipulated, low, high, strict=True)
-        )
-        head = f"Controller ({self.diagram.name}): {', '.join(model.output_labels)} by {', '.join(moves)}"
+        task, ports = self.specification, self.ports
+        bounded = zip(task.input_names(self.manipulated), *task.limits, strict=True)
+        moves = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, low, high in bounded)
+        head = f"Controller ({self.diagram.name}): {', '.join(ports.outputs)} by {moves}"
+        timing = f", dt {ports.dt:g}" if ports.dt else ""
         lines = [*self.safeguards, *(f"Note: {x}" for x in self.notes)]
-        return "\n  ".join([f"{head}, dt {model.dt:g}; {self.status}", *lines])
+        return "\n  ".join([f"{head}{timing}; {self.status}", *lines])
 
     def plot(self) -> Any:
         """Draw it steering its own model through set points across the range. Returns the figure."""

@@ -18,6 +18,7 @@ from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.identification.model import Model
+from nncontrol.records.channels import Names
 from nncontrol.records.record import Record
 from nncontrol.training.threads import single_threaded_algebra
 
@@ -55,11 +56,13 @@ def design_controller(
             number, or one for each manipulated input. By default, and where it is NaN, a loop with
             a dead sensor keeps the input that last held its set point.
         adapt: Whether it goes on learning online.
-        design: `Adaptive()`, the default, `Predictive()`, `PID()`, `InternalModel()`, `NarmaL2()`
-            or `NeuralIndirect()`.
+        design: `Adaptive()`, the default, `Predictive()`, `PID()`, `InternalModel()`, `NarmaL2()`,
+            `NeuralIndirect()`, or a `Design` of your own.
         seed: Fixes the runs on which it is tuned.
     """
     check_kind(design or Adaptive(), Design, "design", "one such as nc.PID() or nc.Predictive()")
+    if reference_model is None:
+        raise TypeError("reference_model must be a control.tf or control.ss, not None")
     with single_threaded_algebra():
         options = rate_limits, manipulated, sensor_range, safe_input, adapt
         task = _task(model, reference_model, limits, seed, *options)
@@ -94,9 +97,10 @@ def _task(
     sensor_range: Limits | None = None,
     safe_input: ArrayLike | None = None,
     adapt: bool = True,
+    dt: float | None = None,
 ) -> Task:
     plant = as_diagram(model)
-    moved = _manipulated(plant, manipulated)
+    moved = chosen_inputs(plant.input_labels, manipulated)
     _check_size(plant)
     if isinstance(plant, Model) and limits is None:
         limits = plant.experience.inputs[0, moved], plant.experience.inputs[1, moved]
@@ -105,7 +109,7 @@ def _task(
             "a plant given by its equations needs limits, and all its inputs manipulated"
         )
     bounds = limit_pair(limits, len(moved), "limits")
-    dt = plant.dt or getattr(reference_model, "dt", 0) or (0 if plant.is_continuous else 1)
+    dt = plant.dt or dt or getattr(reference_model, "dt", 0) or (0 if plant.is_continuous else 1)
     if not dt:
         raise ValueError(
             "the plant and the reference model are both continuous; sample one of them"
@@ -118,15 +122,15 @@ def _task(
     scale = (-np.inf, np.inf) if sensor_range is None else sensor_range
     reference = reference.for_scaled(scaled.scalings[1].spread)
     task = Task(
-        scaled,
         reference,
         bounds,
-        _rates(rate_limits, len(moved)),
+        rate_pair(rate_limits, len(moved)),
         moved,
         limit_pair(scale, plant.noutputs, "sensor_range"),
-        _safe_input(safe_input, *bounds),
-        isinstance(plant, Model),
+        safe_values(safe_input, *bounds),
         bool(adapt),
+        scaled,
+        isinstance(plant, Model),
         count(seed, "seed", 0),
     )
     check_model(task)
@@ -142,8 +146,8 @@ def _check_size(plant: Diagram) -> None:
         check_size(int(plant.delays.max()), "samples of delay", LONGEST_DELAY, "sample more slowly")
 
 
-def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:
-    names = list(model.input_labels)
+def chosen_inputs(inputs: Names, chosen: Sequence[str | int] | None) -> Indices:
+    names = list(inputs)
     if chosen is None:
         chosen = range(len(names))
     wanted: Sequence[Any] = [chosen] if isinstance(chosen, str | int) else chosen
@@ -155,7 +159,7 @@ def _manipulated(model: Diagram, chosen: Sequence[str | int] | None) -> Indices:
     return np.array(found, np.int64)
 
 
-def _safe_input(given: ArrayLike | None, low: Array, high: Array) -> Array:
+def safe_values(given: ArrayLike | None, low: Array, high: Array) -> Array:
     safe = numbers(np.nan if given is None else given, "safe_input")
     if safe.ndim and safe.size != len(low):
         raise ValueError(f"safe_input must be one number or {len(low)}, not {given!r}")
@@ -168,7 +172,7 @@ def _safe_input(given: ArrayLike | None, low: Array, high: Array) -> Array:
     return safe
 
 
-def _rates(rates: Any, moves: int) -> tuple[Array, Array]:
+def rate_pair(rates: Any, moves: int) -> tuple[Array, Array]:
     if rates is None:
         rates = np.inf
     is_pair = isinstance(rates, tuple) or (

@@ -1,7 +1,7 @@
 """What a design hands to the supervisor: a control law, in scaled units.
 
     law = ControlLaw(diagram, at_rest)          # or Law.block(), for one written as equations
-    controller = Supervisor(task, law).controller("its name")
+    controller = Supervisor(task, law).controller("its name")      # as Design.build does
 
 The diagram's input ports are any of the fields of `Now`. Its output port `command` is the plant's
 input, before the limits. An output port `fallen_back` sets that flag of the status, and any other
@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol.blocks.equations import Equations
+from nncontrol.controllers.specification import Specification
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.layout import Layout
@@ -31,17 +32,19 @@ Memory = dict[str, Any]
 
 class Rest(NamedTuple):
     """An operating point to start from: the plant is at `y` under `u` and `measured`, and the
-    model rests in the state `x` under the manipulated input `balance`."""
+    model rests in the state `x` under the manipulated input `balance`. `u` is a guess unless it is
+    `known`."""
 
     x: Any
     balance: Any
     u: Any
     y: Any
     measured: Any
+    known: Any = 1
 
     @staticmethod
-    def layout(task: Task) -> Layout:
-        sizes = task.core.nstates, task.moves, task.moves, task.outputs, len(task.measured)
+    def layout(task: Specification) -> Layout:
+        sizes = task.order, task.moves, task.moves, task.outputs, len(task.measured), ()
         return Layout.of(dict(zip(Rest._fields, sizes, strict=True)), "an operating point")
 
 
@@ -77,7 +80,7 @@ class Now(NamedTuple):
     learning: Any
 
     @staticmethod
-    def layout(task: Task) -> Layout:
+    def layout(task: Specification) -> Layout:
         shapes: dict[str, Any] = dict.fromkeys(("goal", "target", "y", "seen"), task.outputs)
         shapes |= dict.fromkeys(("u", "slip", "lowest", "highest"), task.moves)
         shapes |= dict.fromkeys(("measured", "last_measured"), len(task.measured))
@@ -86,27 +89,31 @@ class Now(NamedTuple):
 
 
 class ControlLaw(NamedTuple):
-    """A diagram, and the state from which it starts without a bump.
+    """What a `Design` makes: a diagram in scaled units, and how it starts without a bump.
 
     Attributes:
+        diagram: From any of the ports goal, target, y, u and others to the port command.
         at_rest: `at_rest(rest, p)` gives the diagram's state at an operating point, in NumPy calls.
-            `rest` has the fields of `Rest`, and `p` the weights by name. The result is the whole
-            state, or a dictionary with that of some blocks (of an `Equations`: some named states).
-            Whatever it leaves out starts from `x0`.
-            It is used at the start, after a sensor has failed, and if the state has blown up.
+            `rest` has `u`, `y`, `measured` and the model's state `x`, and `p` the weights by name.
+            The result is the whole state, or a dictionary with that of some blocks (of an
+            `Equations`: some named states). Whatever it leaves out starts from `x0`. It is used
+            at the start, after a sensor has failed, and if the state has blown up.
+        tuned: Bounds (lowest, highest) by name, for positive scalar weights that `Design.build` is to
+            tune on perturbed copies of the model.
     """
 
     diagram: Diagram
     at_rest: Callable[[Any, Any], Any] | None = None
+    tuned: Mapping[str, tuple[float, float]] = {}
 
     @property
     def adapts(self) -> bool:
         return "learning" in self.diagram.input_ports
 
-    def state_at(self, rest: Rest, p: Any) -> Any:
+    def state_at(self, rest: Mapping[str, Any], p: Any) -> Any:
         if self.at_rest is None:
             return self.diagram.x0
-        arguments = Values(rest._asdict()), p
+        arguments = Values(rest), p
         return traced_results(self.at_rest, arguments, lambda given: [self._whole(given)])[0]
 
     def _whole(self, given: Any) -> Any:

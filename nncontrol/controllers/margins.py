@@ -26,7 +26,12 @@ def margins(controller: Controller) -> Any:
     """
     import pandas as pd
 
-    check_kind(controller, Controller, "the argument of margins", "from nc.design_controller")
+    check_kind(
+        controller,
+        Controller,
+        "the argument of margins",
+        "from nc.design_controller or nc.as_controller",
+    )
     task, paused, rows = controller.task, controller.copy(), []
     model, stand = task.model, Stand(task, range(len(task.model.members)))
     ranked = np.argsort([point.y[0] for point in task.points])

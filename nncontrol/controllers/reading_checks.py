@@ -27,7 +27,7 @@ class ReadingChecks:
         self.readings, self.fallback, self.rest_map = Readings(task), Fallback(task), RestMap(task)
 
     def block(self, inputs: dict[str, Any], learning: bool) -> Equations:
-        point = Rest.layout(self.task)
+        task, point = self.task, Rest.layout(self.task)
         memory = self._at_rest(Rest(**point.unpack(symbol(point.size))), symbol())
         switches = dict.fromkeys(("learning", "stepped", "informed", "start_given"), ())
         shapes = {name: lift(value).shape for name, value in memory.items()}
@@ -35,7 +35,7 @@ class ReadingChecks:
             "reading checks",
             self._step,
             inputs=inputs,
-            states=switches | {"start": (point.size - len(self.task.measured),)} | shapes,
+            states=switches | {"start": (task.order + 2 * task.moves + task.outputs,)} | shapes,
             parameters={name: constant(x) for name, x in self.rest_map.parameters.items()},
             x0={"learning": float(learning)},
         )
@@ -69,7 +69,8 @@ class ReadingChecks:
             self.fallback.input(own, verdict, steady, applied, is_known),
             self.moved.outward(self._steady(y, p) + own["offset"]),
         )
-        present = (*self.rest_map(y, p), np.where(is_imposed, given.lowest, u), y, measured)
+        resting = np.where(is_imposed, given.lowest, u)
+        present = Rest._make([*self.rest_map(y, p), resting, y, measured, np.all(is_known)])
         rest = [np.where(state.start_given, *pair) for pair in zip(start, present, strict=True)]
         stir = self._stir(memory, goal, last, commanded)
         own |= {"last_goal": goal, "stir": stir, "measured": measured, "applied": last}
@@ -84,7 +85,7 @@ class ReadingChecks:
             "stirred": stir > SMALLEST_STIR,
             "learning": state.learning * (complete & np.all(verdict.informative)),
             "restart": np.any(restart) | ~state.informed,
-            "operating_point": np.concatenate(rest),
+            "operating_point": Rest.layout(task).pack(Rest._make(rest)._asdict()),
             "starting": ~state.informed,
             "first_y": start.y,
             "held": last,
@@ -114,7 +115,7 @@ class ReadingChecks:
         guessed = np.concatenate([*self.rest_map(y, p), u, y])
         start = np.where(state["start_given"], state["start"], guessed)
         ends = np.cumsum([task.core.nstates, task.moves, task.moves])
-        return Rest._make([*np.split(start, ends), measured])
+        return Rest._make([*np.split(start, ends), measured, 1])
 
     def _stir(self, memory: Memory, goal: Any, last: Any, commanded: Any) -> Any:
         """How much the set points have moved of late."""

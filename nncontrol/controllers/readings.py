@@ -143,8 +143,7 @@ class Readings:
         sample = _Sample(last, now, memory["goal"], goal, moved, jumped)
 
         end, of_end = self._end_of_scale(memory, sample)
-        noisy = (memory["turning"] > NOISY) & (now.jitter > NOISY_STEPS * memory["resolution"])
-        noisy = noisy & ~end.extreme
+        noisy = is_noisy(memory, now) & ~end.extreme
         pushed, at_limit, of_push = self._push(memory, sample, end, u, after.reading[m:])
         patience = task.patience + memory["grace"]
         # A new set point is worth another push if the last stopped short of the limit, or was
@@ -227,17 +226,28 @@ class Readings:
     def _habits(self, memory: Memory, sample: _Sample, noisy: Any) -> Memory:
         """How fine the sensor is, how noisy, and how slow."""
         task, last, now, moved = self.task, sample.last, sample.now, sample.moved
-        turned = (now.change * last.change < 0) & (abs(now.change) > ROUNDING * task.noise)
-        turning = np.where(memory["unanswered"] == 0, memory["turning"], 0)
-        turning = turning + (turned - turning) / TURNS_COUNTED
-        unmoved = np.where(noisy | (now.missed > 0), memory["turning"], 0)
-
         gap = np.maximum(last.missed, np.where(moved, memory["unanswered"], 0))
         gap = np.minimum(gap, task.patience + memory["grace"])
         kept = np.where(moved, GRACE_KEPT, 1) * memory["grace"]
-        step = np.where(now.change == 0, LARGEST, abs(now.change))
-        return {
-            "resolution": np.minimum(memory["resolution"], step),
-            "turning": np.where(moved, turning, unmoved),
-            "grace": np.maximum(kept, np.where((now.missed == 0) & ~last.unheard, gap, 0)),
-        }
+        grace = np.maximum(kept, np.where((now.missed == 0) & ~last.unheard, gap, 0))
+        habits = noise_habits(memory, last, now, moved, noisy, ROUNDING * task.noise)
+        return habits | {"grace": grace}
+
+
+def is_noisy(memory: Memory, now: Believed) -> Any:
+    return (memory["turning"] > NOISY) & (now.jitter > NOISY_STEPS * memory["resolution"])
+
+
+def noise_habits(
+    memory: Memory, last: Believed, now: Believed, moved: Any, noisy: Any, rounding: Any
+) -> Memory:
+    """The next "resolution" and "turning"."""
+    turned = (now.change * last.change < 0) & (abs(now.change) > rounding)
+    turning = np.where(memory["unanswered"] == 0, memory["turning"], 0)
+    turning = turning + (turned - turning) / TURNS_COUNTED
+    unmoved = np.where(noisy | (now.missed > 0), memory["turning"], 0)
+    step = np.where(now.change == 0, LARGEST, abs(now.change))
+    return {
+        "resolution": np.minimum(memory["resolution"], step),
+        "turning": np.where(moved, turning, unmoved),
+    }

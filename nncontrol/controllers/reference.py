@@ -27,8 +27,13 @@ class Reference(NamedTuple):
 
     @classmethod
     def of(cls, system: Any, outputs: int, dt: float) -> Reference:
+        """Without a system, the outputs should be the set points themselves."""
         import control
 
+        if system is None:
+            return cls(
+                np.zeros((0, 0)), np.zeros((outputs, 0)), np.zeros((0, outputs)), np.eye(outputs)
+            )
         if not isinstance(system, control.StateSpace | control.TransferFunction):
             raise TypeError(f"reference_model must be a control.tf or control.ss, not {system!r}")
         check_periods(

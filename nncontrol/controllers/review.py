@@ -4,8 +4,10 @@ import numpy as np
 
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.dynamics import step_response
+from nncontrol.controllers.specification import Unmodelled
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.tuning import rehearse
+from nncontrol.controllers.wild_samples import LARGEST
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.simulation.status import Status
 
@@ -54,13 +56,34 @@ def safeguards(task: Task) -> list[str]:
         for move in np.flatnonzero(task.loops == output):
             safe, first = task.safe_input[move], task.first_input[move]
             start = "the model's steady input" if np.isnan(first) else f"{first:g}"
-            what = (
-                f"its last healthy value, and {start} before the first reading (no safe_input)"
-                if np.isnan(safe)
-                else f"its safe_input, {safe:g}, as it is before the first reading"
-            )
+            what = _fallback(safe, start)
             lines.append(f"  Without it, {model.input_labels[task.manipulated[move]]} is at {what}")
     return lines
+
+
+def model_free_safeguards(task: Unmodelled) -> list[str]:
+    lines = []
+    sensors = task.ports.outputs, *task.sensor_range, task.sensor_rate, task.scalings[1].spread
+    for name, low, high, rate, spread in zip(*sensors, strict=True):
+        ends = np.clip([low, high], -LARGEST * spread, LARGEST * spread)
+        checks = [f"believed from {ends[0]:g} to {ends[1]:g}"]
+        checks += [f"doubted after a jump of {rate:g}"] * bool(rate < np.inf)
+        checks += ["doubted if its noise stops"] * bool(high - low < np.inf)
+        lines.append(f"Sensor {name}: {', '.join(checks)}, and dead after {task.timeout} samples")
+    moved = task.input_names(task.manipulated), task.safe_input, task.first_input
+    for name, safe, first in zip(*moved, strict=True):
+        lines.append(f"  With any sensor dead, {name} is at {_fallback(safe, f'{first:g}')}")
+    unchecked = "a sensor that is stuck without noise, or at the end of its scale"
+    if not np.isfinite(task.sensor_range).all():
+        unchecked = "a stuck sensor" + " or a wild sample" * bool(np.isinf(task.sensor_rate).any())
+        return [*lines, f"With neither a model nor a sensor_range, it cannot notice {unchecked}"]
+    return [*lines, f"Without a model, it cannot notice {unchecked}"]
+
+
+def _fallback(safe: float, start: str) -> str:
+    if np.isnan(safe):
+        return f"its last healthy value, and {start} before the first reading (no safe_input)"
+    return f"its safe_input, {safe:g}, as it is before the first reading"
 
 
 def obstacles(controller: Controller) -> list[str]:

@@ -14,7 +14,9 @@ import numpy as np
 from nncontrol.blocks.equations import Equations
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.law import ControlLaw, Memory, Now, Rest
+from nncontrol.controllers.model_free_checks import ModelFreeChecks
 from nncontrol.controllers.reading_checks import ReadingChecks
+from nncontrol.controllers.specification import Specification, Unmodelled
 from nncontrol.controllers.task import Task
 from nncontrol.controllers.wild_samples import LARGEST
 from nncontrol.diagrams.connections import connect
@@ -41,15 +43,14 @@ class Supervisor:
     is_imposed, imposed*: A loop lacks its sensor, and the input that it gets.
     """
 
-    def __init__(self, task: Task, law: ControlLaw) -> None:
+    def __init__(self, task: Specification, law: ControlLaw) -> None:
         self.task, self.law = task, law
-        self.moved, self.sensed = task.scaling(task.manipulated), task.model.scalings[1]
+        self.moved, self.sensed = task.scaling(task.manipulated), task.scalings[1]
         self.shapes = _shapes(task)
         _check_ports(law.diagram, task)
-        taken = self._ports("y applied measured goal ym r_valid commanded lowest")
         self.blocks = [
             self._reference_model(),
-            ReadingChecks(task).block(taken, task.adapt and law.adapts),
+            self._reading_checks(),
             self._law(),
             self._limiter(),
             self._status(),
@@ -74,7 +75,7 @@ class Supervisor:
         weights = Weights(entry._replace(name=key) for entry, key in entries)
         shown = [law.outputs[i] for i in _shown(law)]
         labels = [*bus("u", task.moves), "status", *bus("target", task.outputs), *shown]
-        return made.replace(weights=weights, dt=task.model.dt).named(outputs=labels)
+        return made.replace(weights=weights, dt=task.ports.dt).named(outputs=labels)
 
     def _ports(self, names: str) -> dict[str, Any]:
         return {name: self.shapes[name] for name in names.split()}
@@ -96,9 +97,17 @@ class Supervisor:
         inputs, states = self._ports("r starting first_y"), self._ports("r goal transient")
         return Equations("reference model", step, inputs=inputs, states=states)
 
+    def _reading_checks(self) -> Equations:
+        task, learning = self.task, self.task.adapt and self.law.adapts
+        inputs = self._ports("y applied measured goal ym r_valid commanded")
+        if isinstance(task, Unmodelled):
+            return ModelFreeChecks(task).block(inputs, learning)
+        assert isinstance(task, Task)
+        return ReadingChecks(task).block(inputs | self._ports("lowest"), learning)
+
     def _law(self) -> Equations:
         """The law with its restart. While it is not sound, the input is held."""
-        task, law = self.task, self.law.diagram.clocked(self.task.model.dt).frozen()
+        task, law = self.task, self.law.diagram.clocked(self.task.ports.dt).frozen()
         parts = law.layout.shapes if isinstance(law, Equations) else {"state": (law.nstates,)}
         inner = Layout({f"law.{name}": shape for name, shape in parts.items()})
         signals, ports = Now.layout(task), law.output_ports
@@ -106,7 +115,7 @@ class Supervisor:
         offered = named({name: signals.sizes[name] for name in read}, "the signals")[1]
 
         def step(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
-            fresh = self.law.state_at(Rest(**Rest.layout(task).unpack(u.operating_point)), p)
+            fresh = self.law.state_at(Rest.layout(task).unpack(u.operating_point), p)
             kept, given = x.started & ~u.restart, [u[wire].ravel() for wire in read.values()]
             state = {k: np.where(kept, x[k], value) for k, value in inner.unpack(fresh).items()}
             inputs = np.concatenate([[], *given])[[offered.index(name) for name in law.inputs]]
@@ -126,7 +135,7 @@ class Supervisor:
             states={"started": ()} | inner.shapes,
             parameters=law.weights.parameters,
         )
-        return block.replace(inner=law if len(law.wiring.parts) > 1 else None)
+        return block.replace(inner=law.inner if law.wiring.is_block and not law.learns else law)
 
     def _limiter(self) -> Equations:
         task, moved = self.task, self.moved
@@ -152,29 +161,32 @@ class Supervisor:
         return Equations("limiter", step, inputs=inputs, states=self._ports("command"))
 
     def _status(self) -> Equations:
+        recorded = self.task if isinstance(self.task, Task) and self.task.recorded else None
+
         def step(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
             flags = {
                 Status.ADAPTING: u.learning,
                 Status.PAUSED: (1 - u.learning) * self.law.adapts,
                 Status.SATURATED: u.saturated,
-                Status.OUTSIDE_DATA: self._is_outside(u) if self.task.recorded else 0,
+                Status.OUTSIDE_DATA: _is_outside(recorded, u) if recorded else 0,
                 Status.BAD_MEASUREMENT: ~u.complete,
                 Status.FALLEN_BACK: np.any(u.is_imposed) | u.fallen_back,
             }
             return {}, {"status": sum(int(flag) * value for flag, value in flags.items())}
 
         ports = "learning saturated complete is_imposed fallen_back"
-        inputs = self._ports(ports + " reading goal u disturbance" * self.task.recorded)
+        inputs = self._ports(ports + " reading goal u disturbance" * bool(recorded))
         return Equations("status", step, inputs=inputs)
 
-    def _is_outside(self, given: Any) -> Any:
-        task, inputs = self.task, self.task.merged(self.moved.inward(given.u), given.disturbance)
-        signals = np.concatenate([given.reading, given.goal, inputs])
-        span = np.hstack([task.output_range, task.output_range, task.input_range])
-        return np.any(abs(signals - span.mean(axis=0)) > 0.55 * np.ptp(span, axis=0) + 1e-9)
+
+def _is_outside(task: Task, given: Any) -> Any:
+    inputs = task.merged(task.scaling(task.manipulated).inward(given.u), given.disturbance)
+    signals = np.concatenate([given.reading, given.goal, inputs])
+    span = np.hstack([task.output_range, task.output_range, task.input_range])
+    return np.any(abs(signals - span.mean(axis=0)) > 0.55 * np.ptp(span, axis=0) + 1e-9)
 
 
-def _shapes(task: Task) -> dict[str, Any]:
+def _shapes(task: Specification) -> dict[str, Any]:
     """Of all the wires."""
     of_law = Now.layout(task).shapes
     shapes: dict[str, Any] = of_law | {wire: of_law[name] for name, wire in WIRES.items()}
@@ -189,10 +201,10 @@ def _shown(law: Diagram) -> list[int]:
     return [i for i, x in enumerate(law.outputs) if port_of(x) not in ("command", "fallen_back")]
 
 
-def _check_ports(law: Diagram, task: Task) -> None:
+def _check_ports(law: Diagram, task: Specification) -> None:
     if law.is_continuous:
         raise ValueError(f"the law {law.name!r} is continuous; give its .discretize(dt)")
-    check_periods(law.dt, task.model.dt, (f"the law {law.name!r}", "the model"))
+    check_periods(law.dt, task.ports.dt, (f"the law {law.name!r}", "the model"))
     sizes = Now.layout(task).sizes
     if len(law.inputs) < law.ninputs or not set(law.input_ports) <= set(sizes):
         found = list(law.input_ports) if law.inputs else "inputs without names"

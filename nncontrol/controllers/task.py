@@ -12,31 +12,31 @@ from nncontrol.analysis.local import Local, local
 from nncontrol.analysis.trim import OperatingPoint, trim
 from nncontrol.arrays import Array, Indices
 from nncontrol.controllers.dynamics import Dynamics, pairing
-from nncontrol.controllers.reference import Reference
+from nncontrol.controllers.specification import SHORTEST_WAIT, Specification
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.model import Model
 from nncontrol.identification.scaling import Scaling
+from nncontrol.simulation.regulator import PlantPorts
 
 POINTS = 16
-# The fewest samples to wait for an answer, since a model may lack a few samples of delay.
-SHORTEST_WAIT = 10
 
 
 @dataclass(frozen=True)
-class Task:
-    """`limits`, `rates` and `safe_input` are for the inputs that are `manipulated`. They and the
-    outputs' `sensor_range` are in the user's units. `safe_input` is NaN where there is none.
-    The model's ranges are those of a record if it is `recorded`, and otherwise only its scales."""
+class ControlProblem(Specification):
+    """What a `Design` is given. In its scaled units every signal has a spread of about one.
+
+    Attributes:
+        model: The plant's, in the user's units. Its ranges are those of a record if it is
+            `recorded`, and otherwise only its scales.
+        limits: Of the inputs that are `manipulated`, in the user's units, as `rates` are.
+        scalings: Of all the inputs, and of the outputs. Each has `inward` and `outward`.
+        core: The model in scaled units, without its dead time.
+        points: Operating points across the range, each with its scaled `x`, `u` and `y`.
+        dead_time: The samples of delay that `core` leaves out.
+    """
 
     model: Model
-    reference: Reference
-    limits: tuple[Array, Array]
-    rates: tuple[Array, Array]
-    manipulated: Indices
-    sensor_range: tuple[Array, Array]
-    safe_input: Array
     recorded: bool
-    adapt: bool = True
     seed: int = 0
 
     @cached_property
@@ -44,17 +44,32 @@ class Task:
         """The model's most typical member. It takes scaled, delayed inputs."""
         return self.model.members[0].frozen()
 
-    @property
-    def measured(self) -> Indices:
-        return np.setdiff1d(np.arange(self.model.ninputs), self.manipulated)
+    @cached_property
+    def ports(self) -> PlantPorts:
+        return PlantPorts(self.model.input_labels, self.model.output_labels, self.model.dt)
 
     @property
-    def moves(self) -> int:
-        return len(self.manipulated)
+    def scalings(self) -> tuple[Scaling, Scaling]:
+        return self.model.scalings
 
     @property
-    def outputs(self) -> int:
-        return self.model.noutputs
+    def order(self) -> int:
+        return self.core.nstates
+
+    def start(self, u: Array | None, y: Array | None) -> tuple[Array, Array]:
+        nowhere = np.full(self.outputs, np.nan)
+        point = self.rest_point(nowhere, u) if y is None else self.rest_point(y)
+        balance = point.u[self.manipulated]
+        held = balance if u is None else u
+        return np.concatenate([point.x, balance, held, point.y if y is None else y]), held
+
+    def linearised(self) -> list[Any]:
+        """At each of `points`, a `control.StateSpace` from the scaled manipulated inputs to the
+        scaled outputs, without the `dead_time`."""
+        import control
+
+        options = {"dt": self.model.dt, "remove_useless_states": False}
+        return [control.ss(*matrices, **options) for matrices in zip(*self.slopes[2:], strict=True)]
 
     @cached_property
     def settling(self) -> int:
@@ -68,9 +83,6 @@ class Task:
     def dead_time(self) -> int:
         """The lag that all the manipulated inputs share."""
         return int(self.lags[self.manipulated].min())
-
-    def scaling(self, inputs: Indices) -> Scaling:
-        return Scaling(*(field[inputs] for field in self.model.scalings[0]))
 
     def transient_ahead(self, transient: Any) -> Any:
         """The reference model's state when the present input first shows in the output."""
@@ -230,3 +242,6 @@ class Task:
         """The largest zero, at the median point."""
         largest = sorted((max(zeros, key=abs, default=0) for zeros in self.zeros), key=abs)
         return complex(largest[len(largest) // 2]) if largest else 0
+
+
+Task = ControlProblem

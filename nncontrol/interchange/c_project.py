@@ -11,6 +11,7 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.backends.c import CBody
 from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.specification import Specification
 from nncontrol.controllers.tuning import stage
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
@@ -23,7 +24,7 @@ from nncontrol.simulation.compiled_loop import run_compiled
 from nncontrol.simulation.scenario import Scenario
 from nncontrol.simulation.status import Status
 
-REPLAYED_STEPS = 200
+REPLAYED_STEPS, RAMP = 200, 5
 
 
 class Export(NamedTuple):
@@ -124,12 +125,10 @@ def _controller_interface(controller: Controller) -> _Interface:
             "predictive control calls a solver at every step, so it cannot be exported; "
             "use the default design"
         )
-    model = controller.model
-    sensed = model.output_labels
-    moved = tuple(model.input_labels[i] for i in controller.manipulated)
-    measured = tuple(model.input_labels[i] for i in controller.measured)
+    task, sensed = controller.specification, controller.ports.outputs
+    moved, measured = map(task.input_names, (task.manipulated, task.measured))
     signals = {"r": sensed, "y": sensed, "applied": moved, "measured": measured}
-    replayed = _steered(controller)
+    replayed = _made_up(task) if controller.model is None else _steered(controller)
     return _Interface(
         controller.diagram,
         controller.state,
@@ -142,9 +141,25 @@ def _controller_interface(controller: Controller) -> _Interface:
     )
 
 
+def _made_up(task: Specification) -> Array:
+    """Rows of the arguments of `step` for a controller without a model: outputs that follow steps
+    of their set points along ramps, within the sensors' ranges."""
+    steps = [
+        random_steps(REPLAYED_STEPS, (0.3, 0.7), seed=i)
+        for i in range(len(task.ports.inputs) + task.outputs)
+    ]
+    low, high = task.sensor_range
+    width = np.where(np.isfinite(high - low), high - low, 1)
+    low = np.where(np.isfinite(low), low, np.minimum(high - 1, 0))
+    r = low + width * np.transpose(steps[: task.outputs])
+    ramp = np.maximum(np.arange(REPLAYED_STEPS)[:, None] - np.arange(1, RAMP + 1), 0)
+    applied = np.full((REPLAYED_STEPS, task.moves), np.nan)
+    return np.column_stack([r, r[ramp].mean(axis=1), applied, *steps[task.outputs + task.moves :]])
+
+
 def _steered(controller: Controller) -> Array:
     """Rows of the arguments of `step`, while it takes its model through some set points."""
-    task, diagram, model = controller.task, controller.diagram, controller.model
+    task, diagram, model = controller.task, controller.diagram, controller.task.model
     low, high = model.experience.outputs
     levels = low + np.outer([0.5, 0.7, 0.35, 0.6, 0.4], high - low)
     r = np.repeat(levels @ np.linalg.inv(task.reference.gain).T, REPLAYED_STEPS // 2, axis=0)

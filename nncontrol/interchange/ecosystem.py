@@ -17,6 +17,7 @@ from nncontrol.analysis.trim import trim
 from nncontrol.arrays import Array, numbers, vector
 from nncontrol.backends.casadi import casadi_function
 from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.policy_ports import set_point_name
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.probes import opening
 from nncontrol.diagrams.simulation import free_run
@@ -49,7 +50,7 @@ def to_control(thing: Block | Controller, name: str | None = None) -> Any:
         diagram, origin = thing.diagram, thing.state.copy()
         inputs, outputs = _controller_labels(thing)
         # The applied inputs follow the set points and outputs, and are left unknown.
-        unknown = [2 * thing.model.noutputs] * len(outputs)
+        unknown = [2 * len(thing.ports.outputs)] * len(outputs)
     else:
         diagram = as_diagram(thing)
         inputs, outputs = diagram.input_labels, diagram.output_labels
@@ -76,9 +77,8 @@ def to_control(thing: Block | Controller, name: str | None = None) -> Any:
 def _controller_labels(controller: Controller) -> tuple[Names, Names]:
     if not controller.is_compiled:
         raise ValueError("predictive control calls a solver, so it is no nlsys; use nc.closed_loop")
-    sensed, names = controller.model.output_labels, np.array(controller.model.input_labels)
-    set_points = [y.replace("[", "_ref[") if "[" in y else f"{y}_ref" for y in sensed]
-    inputs = (*set_points, *sensed, *names[controller.measured])
+    sensed, names = controller.ports.outputs, np.array(controller.ports.inputs)
+    inputs = (*map(set_point_name, sensed), *sensed, *names[controller.measured])
     return inputs, tuple(names[controller.manipulated])
 
 

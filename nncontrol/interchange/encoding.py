@@ -10,6 +10,7 @@ from nncontrol.associative.hopfield import Hopfield
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.predictive import Planning, PredictiveController
 from nncontrol.controllers.reference import Reference
+from nncontrol.controllers.specification import Specification, Unmodelled
 from nncontrol.controllers.task import Task
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.estimation import StatePrior
@@ -27,6 +28,7 @@ from nncontrol.interchange.graphs import (
     encode_graph,
     encode_wiring,
 )
+from nncontrol.simulation.regulator import PlantPorts
 
 
 def encode(thing: Diagram | Controller) -> Data:
@@ -160,29 +162,32 @@ def _model(data: Data) -> Model:
 
 
 def _encode_controller(controller: Controller) -> Data:
-    task, plan = controller.task, getattr(controller, "planning", None)
+    task, plan = controller.specification, getattr(controller, "planning", None)
     if plan:
         plan = vars(plan) | {"start": encode_graph(plan.start), "step": encode_graph(plan.step)}
+    if isinstance(task, Task):
+        plant = {"model": encode(task.model), **attributes(task, "recorded", "seed")}
+    else:
+        plant = {"model": None, **attributes(task, "plant", "sensor_rate", "timeout")}
     return {
         "kind": "controller",
         "diagram": encode(controller.diagram),
-        "model": encode(task.model),
+        **plant,
         "layout": controller.layout.shapes,
         "reference": task.reference._asdict(),
         "planning": plan,
-        **attributes(task, "limits", "rates", "manipulated", "adapt", "seed"),
-        **attributes(task, "sensor_range", "safe_input", "recorded"),
+        **attributes(task, "limits", "rates", "manipulated", "adapt", "sensor_range", "safe_input"),
         **attributes(controller, "adapts", "notes", "safeguards", "state", "outputs"),
     }
 
 
 def _controller(data: Data) -> Controller:
-    diagram, task = _diagram(data["diagram"]), _task(data)
-    nu, m = len(task.manipulated), task.model.noutputs
+    diagram, task = _diagram(data["diagram"]), _specification(data)
+    nu, m = task.moves, task.outputs
     layout = Layout({name: as_shape(shape) for name, shape in data["layout"].items()})
     fits = (
         diagram.nstates == sum(map(math.prod, layout.shapes.values()))
-        and diagram.ninputs == 2 * m + task.model.ninputs
+        and diagram.ninputs == 2 * m + len(task.ports.inputs)
         and diagram.noutputs > nu + m
         and {"learning", "start", "start_given"} <= set(layout.shapes)
     )
@@ -197,10 +202,12 @@ def _controller(data: Data) -> Controller:
     return controller
 
 
-def _task(data: Data) -> Task:
-    model, stored = _model(data["model"]), data["reference"]
-    manipulated = np.array(indices(data["manipulated"], model.ninputs), np.int64)
-    nu, m, n = len(manipulated), model.noutputs, len(stored["A"])
+def _specification(data: Data) -> Specification:
+    model = _model(data["model"]) if data["model"] else None
+    ports = PlantPorts(model.input_labels, model.output_labels, model.dt) if model else _plant(data)
+    manipulated = np.array(indices(data["manipulated"], len(ports.inputs)), np.int64)
+    nu, m, stored = len(manipulated), len(ports.outputs), data["reference"]
+    n = len(stored["A"])
     reference = Reference(
         shaped(stored["A"], n, n),
         shaped(stored["C"], m, n),
@@ -211,9 +218,18 @@ def _task(data: Data) -> Task:
         (shaped(data[key][0], size), shaped(data[key][1], size))
         for key, size in (("limits", nu), ("rates", nu), ("sensor_range", m))
     )
-    safe, recorded = shaped(data["safe_input"], nu), bool(data["recorded"])
-    adapt, seed = bool(data["adapt"]), count(data["seed"], "seed", 0)
-    return Task(model, reference, limits, rates, manipulated, scale, safe, recorded, adapt, seed)
+    shared = reference, limits, rates, manipulated, scale, shaped(data["safe_input"], nu)
+    adapt = bool(data["adapt"])
+    if model:
+        return Task(*shared, adapt, model, bool(data["recorded"]), count(data["seed"], "seed", 0))
+    told = shaped(data["sensor_rate"], m), count(data["timeout"], "timeout")
+    return Unmodelled(*shared, adapt, ports, *told)
+
+
+def _plant(data: Data) -> PlantPorts:
+    inputs, outputs, dt = data["plant"]
+    period = None if dt is None else positive(dt, "dt")
+    return PlantPorts(tuple(map(str, inputs)), tuple(map(str, outputs)), period)
 
 
 def _planning(data: Data, m: int) -> Planning:

@@ -56,8 +56,8 @@ def closed_loop(
 
     check_controller(controller)
     check_scenario(scenario := Scenario() if scenario is None else scenario)
-    plant, model = as_plant(plant), controller.model
-    dt, m = float(model.dt or 1), model.noutputs
+    plant = as_plant(plant)
+    dt, m = _period(plant, controller), len(controller.ports.outputs)
     r = _set_points(finite(reference, "reference"), m)
     time, moves = dt * np.arange(len(r)), len(controller.manipulated)
     setting = Setting(
@@ -67,6 +67,7 @@ def closed_loop(
         np.concatenate([controller.manipulated, controller.measured]),
         {},
         np.nan_to_num(controller.outputs[:moves]),
+        dt,
     )
     with np.errstate(all="ignore"):
         trace = _run(plant, controller, setting, scenario, x0, time)
@@ -77,9 +78,9 @@ def closed_loop(
         )
     except DivergenceError as error:
         kept = Trace(*(rows[: max(error.sample, 1)] for rows in trace))
-        error.run = LoopResponse(controller, setting.r[: len(kept.y)], kept)
+        error.run = LoopResponse(controller, setting.r[: len(kept.y)], kept, dt)
         raise
-    return LoopResponse(controller, setting.r, trace)
+    return LoopResponse(controller, setting.r, trace, dt)
 
 
 def as_plant(plant: Any) -> Any:
@@ -91,6 +92,18 @@ def as_plant(plant: Any) -> Any:
         return plant
     is_nlsys = isinstance(plant, control.NonlinearIOSystem) and not isinstance(plant, control.LTI)
     return plant if is_nlsys else as_diagram(plant)
+
+
+def _period(plant: Any, controller: Regulator) -> float:
+    """The controller's sample time or, if it has none, the plant's."""
+    if controller.ports.dt or is_rig(plant):
+        return float(controller.ports.dt or 1)
+    if plant.is_continuous if isinstance(plant, Diagram) else not plant.dt and plant.nstates != 0:
+        raise ValueError(
+            f"the plant {plant.name!r} is continuous, and the controller has no sample time; "
+            "give dt= to nc.as_controller"
+        )
+    return float(plant.dt or 1)
 
 
 def _set_points(reference: Array, outputs: int) -> Array:
@@ -138,10 +151,10 @@ def _run_system(
     """An `nlsys`: compiled if that gives what its own functions give, and otherwise by calling them."""
     import control
 
-    model, dt = controller.model, float(controller.model.dt or 1)
+    ours, dt = controller.ports, setting.dt
     # python-control lets a system leave its sizes unsaid, or take its states from x0.
-    inputs = model.ninputs if plant.ninputs is None else plant.ninputs
-    _check_fit(plant.name, plant.dt, inputs, plant.noutputs or model.noutputs, controller)
+    inputs = len(ours.inputs) if plant.ninputs is None else plant.ninputs
+    _check_fit(plant.name, plant.dt, inputs, plant.noutputs or len(ours.outputs), controller)
     if plant.nstates is None and x0 is None:
         raise ValueError(
             f"say how many states {plant.name!r} has, in control.nlsys(...), or give x0"
@@ -180,22 +193,17 @@ def _run_diagram(
     x0: ArrayLike | None,
     time: Array,
 ) -> Trace:
-    model, dt = controller.model, float(controller.model.dt or 1)
+    ours, dt = controller.ports, setting.dt
     _check_fit(plant.name, plant.dt, plant.ninputs, plant.noutputs, controller)
     _check_varied(scenario, plant.weights)
-    if set(plant.outputs) == set(model.outputs) and plant.outputs != model.outputs:
-        raise ValueError(f"the plant's outputs are {plant.outputs}; order them as {model.outputs}")
+    if set(plant.outputs) == set(ours.outputs) and plant.outputs != ours.outputs:
+        raise ValueError(f"the plant's outputs are {plant.outputs}; order them as {ours.outputs}")
     plant, start = plant.clocked(dt), plant.state_from(x0)
     varied = {
         k: rows_of(signal, time, plant.weights[k].size, k)
         for k, signal in scenario.parameters.items()
     }
-    setting = setting._replace(
-        varied=varied,
-        places=_places(model.inputs, plant.inputs)[setting.places]
-        if model.inputs
-        else setting.places,
-    )
+    setting = setting._replace(varied=varied, places=_places(controller, plant.inputs))
 
     def run(discrete: Diagram) -> Trace:
         if controller.is_compiled:
@@ -238,11 +246,15 @@ def _substeps_along(plant: Diagram, trace: Trace, varied: dict[str, Array], dt: 
     return refined(after_one_step, plant.name, dt)
 
 
-def _places(ours: Names, theirs: Names) -> Indices:
-    """Where the model's inputs are among the plant's: by name if both have the same names."""
-    return np.array(
-        [theirs.index(name) if set(ours) == set(theirs) else i for i, name in enumerate(ours)]
-    )
+def _places(controller: Regulator, theirs: Names) -> Indices:
+    """Where the manipulated inputs, and then the measured ones, are among the plant's: by name if
+    it has the names of all the manipulated ones. Any others then keep their order."""
+    places = np.concatenate([controller.manipulated, controller.measured])
+    ours = [controller.ports.inputs[i] for i in places]
+    if not set(ours[: len(controller.manipulated)]) <= set(theirs) or len(set(ours)) < len(ours):
+        return places
+    others = (i for i, name in enumerate(theirs) if name not in ours)
+    return np.array([theirs.index(name) if name in theirs else next(others) for name in ours])
 
 
 def _first_input(setting: Setting) -> Array:
@@ -250,10 +262,10 @@ def _first_input(setting: Setting) -> Array:
 
 
 def _check_fit(name: str, dt: Any, inputs: int, outputs: int, controller: Regulator) -> None:
-    model = controller.model
-    check_periods(None if dt is True else dt, model.dt, ("the plant", "the controller"))
-    if (inputs, outputs) != (model.ninputs, model.noutputs):
+    ours = controller.ports
+    check_periods(None if dt is True else dt, ours.dt, ("the plant", "the controller"))
+    if (inputs, outputs) != (len(ours.inputs), len(ours.outputs)):
         raise ValueError(
             f"the plant {name!r} has {inputs} inputs and {outputs} outputs, but the controller "
-            f"was designed for {model.ninputs} and {model.noutputs}"
+            f"was designed for {len(ours.inputs)} and {len(ours.outputs)}"
         )

@@ -28,6 +28,7 @@ class Setting(NamedTuple):
     places: Indices
     varied: dict[str, Array]
     held: Array
+    dt: float = 1.0
 
 
 class Trace(NamedTuple):

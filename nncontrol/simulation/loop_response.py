@@ -29,21 +29,19 @@ class LoopResponse(control.TimeResponseData):
             (channels, samples).
     """
 
-    def __init__(self, controller: Regulator, r: Array, trace: Trace) -> None:
-        model, moves = controller.model, len(controller.manipulated)
+    def __init__(self, controller: Regulator, r: Array, trace: Trace, dt: float) -> None:
+        (inputs, outputs, _), moves = controller.ports, len(controller.manipulated)
         u, status, target, learnt = np.split(
-            trace.shown, np.cumsum([moves, 1, model.noutputs]), axis=1
+            trace.shown, np.cumsum([moves, 1, len(outputs)]), axis=1
         )
         self.reference, self.target, self.status = r.T, target.T, status[:, 0].astype(int)
-        names = controller.diagram.outputs[moves + 1 + model.noutputs :]
+        names = controller.diagram.outputs[moves + 1 + len(outputs) :]
         self.adaptation = {
             port: learnt.T[at[0] if len(at) == 1 else at] for port, at in ports(names).items()
         }
-        inputs = tuple(model.input_labels[i] for i in controller.manipulated)
+        inputs = tuple(inputs[i] for i in controller.manipulated)
         super().__init__(
-            **time_response_fields(
-                "closed loop", model.dt or 1, u, trace.y, trace.x, inputs, model.output_labels
-            )
+            **time_response_fields("closed loop", dt, u, trace.y, trace.x, inputs, outputs)
         )
 
     @property
@@ -76,7 +74,8 @@ class LoopResponse(control.TimeResponseData):
         worst = []
         for r, y, target in zip(self.reference, self.y, self.target, strict=True):
             edges = [0, *(np.flatnonzero(np.diff(r)) + 1), len(r)]
-            held = [(a, b, target[b - 1] - target[a]) for a, b in pairwise(edges) if b - a >= 5]
+            before = np.append(y[0], target)
+            held = [(a, b, target[b - 1] - before[a]) for a, b in pairwise(edges) if b - a >= 5]
             smallest = 0.2 * max(np.ptp(target), 1e-9 * np.abs(target).max())
             steps = [
                 measure((y[a:b] - target[b - 1]) / size)

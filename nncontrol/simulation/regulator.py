@@ -1,11 +1,20 @@
 """What a closed loop needs of a controller."""
 
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from numpy.typing import ArrayLike
 
 from nncontrol.arrays import Array, Indices, check_kind
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.records.channels import Names
+
+
+class PlantPorts(NamedTuple):
+    """The plant that a controller is for. Without a `dt`, it takes that of the plant it meets."""
+
+    inputs: Names
+    outputs: Names
+    dt: float | None
 
 
 @runtime_checkable
@@ -21,7 +30,7 @@ class Regulator(Protocol):
     is_compiled: bool
 
     @property
-    def model(self) -> Diagram: ...
+    def ports(self) -> PlantPorts: ...
 
     def copy(self) -> Self: ...
 
@@ -35,6 +44,5 @@ class Regulator(Protocol):
 
 
 def check_controller(controller: Any) -> None:
-    check_kind(
-        controller, Regulator, "the second argument", "a controller from nc.design_controller"
-    )
+    wanted = "a controller from nc.design_controller, or from nc.as_controller for a diagram"
+    check_kind(controller, Regulator, "the second argument", wanted)

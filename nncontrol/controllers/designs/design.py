@@ -1,18 +1,49 @@
 """What `design_controller` asks of a design."""
 
-from abc import ABC, abstractmethod
-
 import numpy as np
 
+from nncontrol.arrays import check_kind
 from nncontrol.controllers.controller import Controller
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.law import ControlLaw
+from nncontrol.controllers.supervisor import Supervisor
+from nncontrol.controllers.task import ControlProblem, Task
+from nncontrol.controllers.tuning import Rehearsals
 
 
-class Design(ABC):
-    """A kind of controller, with its options."""
+class Design:
+    """A kind of controller, with its options. Subclass it and write `law`."""
 
-    @abstractmethod
-    def build(self, task: Task) -> Controller: ...
+    @property
+    def name(self) -> str:
+        """What its controllers are called."""
+        return type(self).__name__
+
+    def law(self, problem: ControlProblem, /) -> ControlLaw:
+        """The control law for this problem, in its scaled units."""
+        raise TypeError(f"the design {self.name} has no law; subclass nc.Design and write law()")
+
+    def build(self, task: ControlProblem) -> Controller:
+        """The law among the limits and the reading checks, with its `tuned` weights tuned."""
+        law = self.law(task)
+        check_kind(law, ControlLaw, f"the result of {self.name}.law", "an nc.ControlLaw(diagram)")
+        controller = Supervisor(task, law).controller(self.name)
+        if law.tuned:
+            _check_tuned(law)
+            controller.diagram = Rehearsals(task).tuned(controller.diagram, law.tuned)
+        return controller
+
+
+def _check_tuned(law: ControlLaw) -> None:
+    """The search is over logarithms."""
+    weights = law.diagram.weights
+    for name, (low, high) in law.tuned.items():
+        if name not in list(weights):
+            raise ValueError(f"tuned names {name!r}, but the law's weights are {list(weights)}")
+        if weights[name].ndim or not 0 < low <= weights[name].item() <= high:
+            raise ValueError(
+                f"a tuned weight is one number within positive bounds, but {name} is "
+                f"{weights[name].tolist()} with the bounds {(low, high)}"
+            )
 
 
 def require_stable_inverse(task: Task, design: str) -> None:

@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Ahead
 from nncontrol.controllers.designs.design import Design, require_stable_inverse
 from nncontrol.controllers.identifier import TUNING, Belief, Identifier
-from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.supervisor import Supervisor
+from nncontrol.controllers.law import ControlLaw, Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.task import Task
-from nncontrol.controllers.tuning import Rehearsals
 from nncontrol.graph.dual import linearised
 from nncontrol.identification.model import delay_line
 
@@ -27,16 +24,16 @@ class InternalModel(Design):
     tuned on perturbed copies of the model. The plant and its inverse must both be stable.
     """
 
-    def build(self, task: Task) -> Controller:
+    name = "internal model"
+
+    def law(self, task: Task) -> ControlLaw:
         require_stable_inverse(task, "internal model control")
         if (radius := np.abs(task.poles).max(initial=0)) >= 1:
             raise ValueError(
                 f"internal model control needs a stable plant, but the model has a pole of size "
                 f"{radius:.3g} within its range; use the default design"
             )
-        controller = Supervisor(task, _InternalModelLaw(task).block()).controller("internal model")
-        controller.diagram = Rehearsals(task).tuned(controller.diagram, {"bandwidth": (1e-3, 1)})
-        return controller
+        return _InternalModelLaw(task).block()._replace(tuned={"bandwidth": (1e-3, 1)})
 
 
 class _InternalModelLaw(Law):

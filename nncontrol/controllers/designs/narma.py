@@ -8,12 +8,9 @@ import numpy as np
 from nncontrol.blocks.delays import shift
 from nncontrol.blocks.equations import Static, parameters_of
 from nncontrol.blocks.mlp import MLP
-from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design, require_stable_inverse
-from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.supervisor import Supervisor
+from nncontrol.controllers.law import ControlLaw, Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.task import Task
-from nncontrol.controllers.tuning import Rehearsals
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.records.excitation import random_steps
@@ -37,15 +34,14 @@ class NarmaL2(Design):
     """
 
     hidden: tuple[int, int] = (20, 5)
+    name = "NARMA-L2"
 
-    def build(self, task: Task) -> Controller:
+    def law(self, task: Task) -> ControlLaw:
         if (task.model.ninputs, task.outputs) != (1, 1):
             raise ValueError("NARMA-L2 is for one input and one output; use the default design")
         require_stable_inverse(task, "NARMA-L2")
-        controller = Supervisor(task, _NarmaLaw(task, self.hidden).block()).controller("NARMA-L2")
         bounds = {"bandwidth": (1e-2, 1), "closing": (1e-2, 1)}
-        controller.diagram = Rehearsals(task).tuned(controller.diagram, bounds)
-        return controller
+        return _NarmaLaw(task, self.hidden).block()._replace(tuned=bounds)
 
 
 class _NarmaLaw(Law):
