@@ -56,7 +56,10 @@ def free_run(
 def _advancer(structure: Structure) -> Loop:
     step = structure.step()
     return Loop(
-        fixed={"weights": step.stored}, read={"u": step.u}, carried={"x": (step.x, step.following)}
+        fixed={"weights": step.stored},
+        read={"u": step.u},
+        carried={"x": (step.x, step.following)},
+        in_pieces=True,
     )
 
 

@@ -101,8 +101,9 @@ def literal(values: list[float]) -> Vector:
 class Builder:
     """The body of one function. Every loop runs at least once, so earlier values stay usable."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, unrolled: bool = False) -> None:
+        """If `unrolled`, every array counts as small, so the step has no loops of its own."""
+        self.width, self.unrolled = width, unrolled
         self.lines: list[str] = ["entry:", "%never = icmp eq ptr %scratch, null"]
         self.globals: dict[str, None] = {}
         self.scratch_size = 0
@@ -261,7 +262,9 @@ class Builder:
         body, after = self.name(), self.name()
         self.lines.append(f"br i1 {holds}, label %{body}, label %{after}")
         self.label(body)
+        gathered = dict(self._gathered)
         yield
+        self._gathered = gathered
         self.lines.append(f"br label %{after}")
         self.label(after)
 

@@ -26,7 +26,7 @@ class Evaluator:
         self.views: dict[Symbol, View] = {}
 
     def is_small(self, x: Symbol) -> bool:
-        return x.size <= REGISTERS_PER_ARRAY * self.code.width
+        return self.code.unrolled or x.size <= REGISTERS_PER_ARRAY * self.code.width
 
     def prepare(self, outputs: Sequence[Symbol]) -> None:
         """Compute what `outputs` need more than once."""
@@ -58,9 +58,7 @@ class Evaluator:
             return View(source.pointer, np.asarray(source.index.ravel()[x.data]))
         if x.op == "concatenate" and self.is_small(x):
             return View(None, np.concatenate([self._lanes(p) for p in x.operands], x.data))
-        unrolled = x.op != "matmul" or products.is_small(
-            x.operands[0].shape, x.shape[2], code.width
-        )
+        unrolled = x.op != "matmul" or products.is_small(x.operands[0].shape, x.shape[2], code)
         target = in_registers(x.shape) if unrolled and self.is_small(x) else code.scratch(x.shape)
         self.write(x, target)
         return target

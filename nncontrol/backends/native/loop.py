@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import addressof, c_char
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,13 +12,16 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import Array, Indices, check_size
 from nncontrol.backends.native.builder import CACHE_LINE
 from nncontrol.backends.native.jit import MachineCode, vector_width
-from nncontrol.backends.native.scan import Scan, ScanWriter, size_of
-from nncontrol.graph.symbols import Symbol, ordered
+from nncontrol.backends.native.scan import Groups, Scan, ScanWriter, size_of
+from nncontrol.graph.pieces import pieces
+from nncontrol.graph.symbols import Symbol, concatenate, ordered, substitute, symbol
 
 Group = Symbol | Sequence[Symbol]
 # Python sees Ctrl-C only between native calls, so none does more arithmetic than this.
 LONGEST_CALL = 200_000_000
 LARGEST_RESULT = 300_000_000
+# In operations on whole registers. Written out in full, a longer step takes too long to compile.
+LONGEST_UNROLLED = 12_000
 
 compiled = lru_cache(maxsize=128)
 """Decorates a function that builds loops, so that equal structures share their machine code."""
@@ -32,7 +36,12 @@ class Loop:
         carried: Pairs of an input and its value at the next step, with a row for each span.
         written: Results with a row for each step, in the order in which the steps are taken.
         summed: Results that are added up over the steps.
+        optional: Like `written`, but only in a call that has the name set to True. The machine code
+            is the same either way, and so are all the other results, to the last bit.
         backward: Whether to walk each span from its end.
+        in_pieces: Whether to carry apart the pieces that each next value is joined from. That keeps
+            a state of many small arrays in registers.
+        unroll: Whether to write a short step without loops, which takes longer to compile.
     """
 
     def __init__(
@@ -43,19 +52,29 @@ class Loop:
         carried: Mapping[str, tuple[Group, Group]] = {},
         written: Mapping[str, Group] = {},
         summed: Mapping[str, Group] = {},
+        optional: Mapping[str, Group] = {},
         backward: bool = False,
+        in_pieces: bool = False,
+        unroll: bool = False,
     ) -> None:
         now, following = ({name: pair[side] for name, pair in carried.items()} for side in (0, 1))
-        groups = [_listed(group) for group in (fixed, read, now, following, written, summed)]
+        kinds = fixed, read, now, following, {**written, **optional}, summed
+        groups = [_listed(kind) for kind in kinds]
         for name in carried:
             shapes = [[x.shape for x in groups[side][name]] for side in (2, 3)]
             assert shapes[0] == shapes[1], f"{name} changes shape between steps: {shapes}"
-        scan = Scan(backward, *groups)
-        self.backward = backward
+        if in_pieces:
+            groups[2:] = _in_pieces(*groups[2:])
+        self.backward, self._optional = backward, set(optional)
+        scan = Scan(backward, *groups, optional=self._optional)
         self._fixed, self._read, self._carried, _, self._written, self._summed = (
             {name: size_of(group) for name, group in kind.items()} for kind in groups
         )
-        self.operations = 1 + sum(map(_operations, ordered(scan.results)))
+        order = ordered(scan.results)
+        self.operations = 1 + sum(map(_operations, order))
+        is_short = self.operations <= LONGEST_UNROLLED * vector_width()
+        if unroll and is_short and not any(map(_multiplies_matrices, order)):
+            scan = replace(scan, unrolled=True)
         writer = ScanWriter(scan, vector_width())
         self._scratch_size = writer.code.scratch_size + CACHE_LINE
         self._code = MachineCode(writer.text(), 4 + len(scan.arguments))
@@ -96,6 +115,8 @@ class Loop:
             arrays[name] = np.empty((runs, size))
             arrays[name][:] = given[name]
         for name, size in self._written.items():
+            if name in self._optional and not given.pop(name, False):
+                size = 0
             check_size(
                 steps * size, "numbers in one result", LARGEST_RESULT, "use a shorter record"
             )
@@ -138,14 +159,34 @@ class Loop:
             run += 1
 
 
-def _listed(groups: Mapping[str, Group]) -> dict[str, list[Symbol]]:
+def _listed(groups: Mapping[str, Group]) -> Groups:
     return {name: [x] if isinstance(x, Symbol) else list(x) for name, x in groups.items()}
+
+
+def _in_pieces(now: Groups, following: Groups, *results: Groups) -> list[Groups]:
+    """The same loop, with a carried symbol for each piece of a next value."""
+    carried: dict[str, list[Symbol]] = {name: [] for name in now}
+    changes = {}
+    for name in now:
+        for x, value in zip(now[name], following[name], strict=True):
+            carried[name] += (own := [symbol(*piece.shape) for piece in pieces(value)])
+            changes[x] = concatenate(piece.ravel() for piece in own).reshape(x.shape)
+    cut = [
+        {name: [piece for x in group for piece in pieces(x)] for name, group in following.items()},
+        *results,
+    ]
+    return [carried, *({k: substitute(x, changes) for k, x in kind.items()} for kind in cut)]
 
 
 def _operations(x: Symbol) -> int:
     if x.op in ("input", "constant", "take"):
         return 0
     return x.size * (x.operands[0].shape[2] if x.op == "matmul" else 4)
+
+
+def _multiplies_matrices(x: Symbol) -> bool:
+    """Such a product is faster in tiles, whose running sums stay in registers."""
+    return x.op == "matmul" and min(*x.operands[0].shape[1:], x.shape[2]) > 1
 
 
 def _extent(table: Indices) -> tuple[int, int]:
@@ -162,7 +203,10 @@ def _extent(table: Indices) -> tuple[int, int]:
 
 
 def _address(array: np.ndarray) -> int:
+    """Null for an empty array, which is how machine code knows to skip an optional result."""
+    if not array.size:
+        return 0
     # The first way is several times quicker, which shows on short records.
-    if array.flags.writeable and array.size:
+    if array.flags.writeable:
         return addressof(c_char.from_buffer(array.data))
     return array.ctypes.data

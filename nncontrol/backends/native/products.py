@@ -12,17 +12,18 @@ UNROLLED_INSTRUCTIONS = 64
 Terms = Iterator[tuple[int, Vector, Vector]]
 
 
-def is_small(shape_a: tuple[int, ...], columns: int, width: int) -> bool:
+def is_small(shape_a: tuple[int, ...], columns: int, code: Builder) -> bool:
     """Whether the product is written out in full, without loops."""
     stack, rows, inner = shape_a
     longest = max(rows, inner, columns)
-    return stack * rows * inner * columns // longest * -(-longest // width) <= UNROLLED_INSTRUCTIONS
+    instructions = stack * rows * inner * columns // longest * -(-longest // code.width)
+    return code.unrolled or instructions <= UNROLLED_INSTRUCTIONS
 
 
 def multiply(code: Builder, a: View, b: View, target: View, add: bool) -> None:
     """target = a @ b, or target += a @ b, for stacks of matrices."""
     (_, rows, inner), columns = a.index.shape, b.index.shape[2]
-    unroll = is_small(a.index.shape, columns, code.width)
+    unroll = is_small(a.index.shape, columns, code)
     if not unroll:
         a, b = code.regular(a), code.regular(b)
     wide = b.stride(2) == 1 and columns >= min(inner, code.width)

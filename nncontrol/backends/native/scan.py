@@ -1,7 +1,7 @@
 """The LLVM function that repeats one step over spans of samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from nncontrol.backends.native import products
@@ -32,6 +32,9 @@ class Scan:
     following: Groups
     written: Groups
     summed: Groups
+    _: KW_ONLY
+    optional: Container[str] = ()
+    unrolled: bool = False
 
     @property
     def arguments(self) -> list[str]:
@@ -47,7 +50,7 @@ class ScanWriter:
 
     def __init__(self, scan: Scan, width: int) -> None:
         self.scan = scan
-        self.code = code = Builder(width)
+        self.code = code = Builder(width, scan.unrolled)
         self.values = Evaluator(code)
         self._hoist()
         cursors = [f"%arg.{name}" for name in scan.written]
@@ -95,7 +98,7 @@ class ScanWriter:
     def _pack(self, rows: Symbol, matrix: Symbol) -> None:
         """Give a large fixed matrix an aligned copy, in the order that makes its product fastest."""
         code, (_, inner, columns) = self.code, matrix.shape
-        if products.is_small(rows.shape, columns, code.width):
+        if products.is_small(rows.shape, columns, code):
             return
         view = self.values.view(matrix)
         by_dots = view.stride(1) == 1 and columns < min(inner, 4 * code.width)
@@ -123,13 +126,18 @@ class ScanWriter:
             parts = iter(carried[len(cursors) :])
             for state in states:
                 state.enter([next(parts) for _ in state.parts])
-            values.prepare([*following, *_flat(scan.written), *(x for s in sums for x in s.needs)])
+            starts = dict(zip(scan.written, carried, strict=False))
+            # Optional results come first, so that they keep no value alive through the step.
+            for name in filter(scan.optional.__contains__, scan.written):
+                self._write_if_given(name, starts[name])
+            always = {name: x for name, x in scan.written.items() if name not in scan.optional}
+            values.prepare([*following, *_flat(always), *(x for s in sums for x in s.needs)])
             for state, value in zip(states, following, strict=True):
                 state.advance(value)
-            for index, group in enumerate(scan.written.values()):
-                for x, place in _side_by_side(group, carried[index]):
+            for index, (name, group) in enumerate(scan.written.items()):
+                for x, place in _side_by_side(always.get(name, ()), starts[name]):
                     values.write(x, place)
-                cursors[index] = code.offset(carried[index], size_of(group))
+                cursors[index] = code.offset(starts[name], size_of(group))
             for running in sums:
                 running.add(step, steps)
             carried[:] = [*cursors, *(part for state in states for part in state.parts)]
@@ -139,6 +147,16 @@ class ScanWriter:
         places = self._places(scan.summed, code.emit(f"mul i64 {run}, %apart"))
         for running, (_, place) in zip(sums, places, strict=True):
             code.copy(running.total, place, add=True)
+
+    def _write_if_given(self, name: str, pointer: str) -> None:
+        """What this computes may be skipped, so the code after it has to forget it."""
+        values, group = self.values, self.scan.written[name]
+        views = dict(values.views)
+        with self.code.when(self.code.emit(f"icmp ne ptr %arg.{name}, null")):
+            values.prepare([x for x in group if x.size])
+            for x, place in _side_by_side(group, pointer):
+                values.write(x, place)
+        values.views = views
 
 
 def _side_by_side(group: Sequence[Symbol], pointer: str) -> Iterator[tuple[Symbol, View]]:
