@@ -11,8 +11,9 @@ from nncontrol.arrays import Array, check_kind, count
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
+from nncontrol.diagrams.learning_history import LearningRun
 from nncontrol.diagrams.sampling import sampled_for
-from nncontrol.diagrams.simulation import Trajectory, check_bounded, free_run
+from nncontrol.diagrams.simulation import DivergenceError, Trajectory, check_bounded, free_run
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.records.record import Record
 
@@ -55,9 +56,31 @@ def simulate(diagram: Diagram, record: Record, warmup: int, x0: ArrayLike | None
     discrete, batch, start = _prepared(diagram, record, x0, count(warmup, "warmup", 0) > 0)
     if warmup > len(record):
         raise ValueError(f"warmup is {warmup} but the record has {len(record)} samples; shorten it")
+    if not warmup and (discrete.learns or any(part.learns for part in discrete.wiring.parts)):
+        return _learning(discrete, record, batch.u, discrete.state_from(start))
     run = run_after_warmup(discrete, batch.u, batch.y, warmup, start)
     check_bounded(diagram.name, run.y)
     return Response(diagram, record, batch.u, run.y, run.x, warmup)
+
+
+def _learning(diagram: Diagram, record: Record, u: Array, x0: Array) -> Response:
+    from nncontrol.diagrams.response import LearningResponse
+
+    run = LearningRun(diagram, u, x0, record.dt)
+    if found := run.divergence():
+        sample, name = found
+        before = None
+        if sample:
+            kept = LearningRun(diagram, u[:sample], x0, record.dt)
+            before = LearningResponse(diagram, record[:sample], kept)
+        raise DivergenceError(
+            f"the run of {diagram.name!r} diverged: the learner {name!r} blows up by sample "
+            f"{sample}; take smaller steps, train an identifier first, or bound the weights",
+            sample,
+            before,
+        )
+    check_bounded(diagram.name, run.y)
+    return LearningResponse(diagram, record, run)
 
 
 def series_parallel(diagram: Block, record: Record) -> Response:

@@ -1,5 +1,6 @@
 """A run as python-control's `TimeResponseData`. Importing this module imports python-control."""
 
+from functools import cached_property
 from typing import Any
 
 import control
@@ -9,6 +10,7 @@ from nncontrol import display
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.learning_history import LearningRun
 from nncontrol.records.channels import Names, labels
 from nncontrol.records.record import Record
 
@@ -25,10 +27,14 @@ def time_response_fields(
         "input_labels": list(inputs) or None,
         "issiso": len(inputs) <= len(outputs) == 1,
         "output_labels": list(outputs),
-        "state_labels": [f"x[{i}]" for i in range(x.shape[1])] or None,
+        "state_labels": _state_labels(x.shape[1]) or None,
         "sysname": name,
         "squeeze": False,
     }
+
+
+def _state_labels(states: int) -> list[str]:
+    return [f"x[{i}]" for i in range(states)]
 
 
 class Response(control.TimeResponseData):
@@ -40,6 +46,14 @@ class Response(control.TimeResponseData):
         borrowed = record.outputs if len(record.outputs) == diagram.noutputs else ()
         outputs = labels(diagram.outputs or borrowed, diagram.noutputs, "y")
         super().__init__(**time_response_fields(diagram.name, record.dt, u, y, x, inputs, outputs))
+
+    @property
+    def learning(self) -> LearningRun:
+        """Each learner's `errors`, `weights` and last `model`, by name. It has a `plot()`."""
+        raise AttributeError(
+            f"this run of {self.sysname!r} records no learning; that takes a diagram that holds a "
+            "Learner, and simulate(record) without a warm-up"
+        )
 
     def _measured(self) -> Array | None:
         try:
@@ -77,3 +91,24 @@ class Response(control.TimeResponseData):
             axes[-1].set_ylabel(", ".join(self.input_labels))
         axes[-1].set_xlabel("time")
         return figure
+
+
+class LearningResponse(Response):
+    """The run of a diagram that holds learners. Its many states are written when first read."""
+
+    def __init__(self, diagram: Diagram, record: Record, run: LearningRun) -> None:
+        super().__init__(diagram, record, run.u, run.y, run.y[:, :0], 0)
+        del self.x, self.state_labels
+        self._run, self.nstates = run, diagram.nstates
+
+    @property
+    def learning(self) -> LearningRun:
+        return self._run
+
+    @cached_property
+    def x(self) -> Array:
+        return self._run.repeated("x")
+
+    @cached_property
+    def state_labels(self) -> list[str]:
+        return _state_labels(self.nstates)
