@@ -32,6 +32,26 @@ def kalman_update(
     return -(error @ gain), symmetric(covariance), innovation
 
 
+def rank_one_updates(covariance: Any, sensitivity: Any, noise: Any, error: Any) -> tuple[Any, Any]:
+    """The first two results of `kalman_update`, for groups whose covariances are exactly symmetric.
+
+    Each measurement in turn is made independent of those before it (an LDL' factorisation), and
+    takes s s' / d from the covariance. That keeps it symmetric with no transposition, which in
+    compiled code costs several times as much as all the rest.
+    """
+    spread = sensitivity @ covariance
+    innovation = (spread @ _transposed(sensitivity)).sum(axis=0) + np.eye(len(error)) * noise
+    change = 0
+    for i in range(len(error)):
+        s, precision = spread[:, i], 1 / innovation[i, i]
+        covariance = covariance - s[:, :, None] * s[:, None, :] * precision
+        change = change - s * (error[i] * precision)
+        shared = innovation[:, i] * precision
+        spread, error = spread - shared[:, None] * s[:, None], error - shared * error[i]
+        innovation = innovation - shared[:, None] * innovation[i]
+    return change, covariance
+
+
 def symmetric(matrix: Any) -> Any:
     return (matrix + _transposed(matrix)) * 0.5
 

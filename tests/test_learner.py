@@ -6,6 +6,7 @@ from firmware import passes_self_test
 from oracles import central_differences, sine
 
 import nncontrol as nc
+from nncontrol.backends.native.jit import MachineCode
 
 RANDOM = np.random.default_rng(0)
 U, NOISE = RANDOM.normal(size=(3, 200)), 0.1 * RANDOM.normal(size=200)
@@ -135,3 +136,81 @@ def test_it_saves_and_exports_like_any_block(tmp_path):
 def test_what_cannot_learn_is_refused(arguments, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         nc.Learner(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        nc.Adam(0.01, "constant", clip=0.5, window=1),
+        nc.GradientDescent(0.02, window=3, momentum=0.5),
+        nc.ExtendedKalman(forgetting=0.99, drift=1e-3),
+        nc.ExtendedKalman(decoupled=True),
+    ],
+    ids=lambda optimizer: type(optimizer).__name__,
+)
+def test_the_compiled_pass_is_the_one_in_numpy(optimizer):
+    """With tall, wide and masked matrices, which the compiled state keeps in orders of its own."""
+    mask = np.arange(15).reshape(5, 3) % 4 > 0
+    net, record = (
+        nc.MLP(3, 2, [5, 9], masks={"W1": mask}),
+        nc.Record(U[:, :60], [D[:60], NOISE[:60]]),
+    )
+    compiled, swept = (
+        nc.train(net, record, engine, optimizer, iterations=2).model.parameters
+        for engine in (nc.RTRL(), nc.TruncatedBPTT(1))
+    )
+    np.testing.assert_allclose(compiled, swept, atol=1e-9)
+
+
+def test_the_covariance_stays_symmetric_under_forgetting():
+    optimizer = nc.ExtendedKalman(forgetting=0.9)
+    learner = nc.Learner(nc.MLP(4, 3, []), nc.StaticBackprop(), optimizer)
+    run = learner.simulate(nc.Record(np.random.default_rng(1).normal(size=(7, 2000))))
+    covariance = run.x[-(15**2) :, -1].reshape(15, 15)
+    np.testing.assert_array_equal(covariance, covariance.T)
+    assert np.linalg.eigvalsh(covariance).min() > 0
+
+
+@pytest.mark.parametrize("hidden", [3, 3000], ids=["unrolled", "in loops"])
+def test_a_run_records_errors_weights_and_states(hidden):
+    net = nc.MLP(3, 1, hidden)
+    learner = nc.Learner(net, nc.StaticBackprop(), nc.GradientDescent(0.1 / hidden), name="net")
+    run, longer = (learner.simulate(nc.Record([*U, D])[:n]) for n in (20, 21))
+    history = run.learning["net"]
+    np.testing.assert_array_equal(history.errors, run.y[:1] - D[:20])
+    np.testing.assert_array_equal(history.weights, run.y[2:])
+    np.testing.assert_array_equal(history.model.parameters, longer.y[2:, -1])
+    np.testing.assert_array_equal(run.states[:, 0], learner.x0)
+    rest = learner.simulate(nc.Record([*U, D])[10:20], x0=run.states[:, 10])
+    np.testing.assert_array_equal(rest.y, run.y[:, 10:])
+
+
+def test_a_run_shows_its_learning():
+    learner = nc.Learner(combiner(), nc.RTRL(), nc.GradientDescent(0.1))
+    run = learner.simulate(nc.Record([*U, D], dt=2))
+    errors, weights = run.learning.plot().axes
+    np.testing.assert_allclose(errors.lines[0].get_ydata(), abs(run.y[1]))
+    np.testing.assert_array_equal(weights.lines[2].get_data(), [run.t, run.y[4]])
+    assert f"{np.sqrt(np.mean(run.y[1, -20:] ** 2)):.3g}" in repr(run.learning)
+    with pytest.raises(AttributeError, match="holds a Learner"):
+        combiner().simulate(nc.Record(U)).learning.plot()
+
+
+def test_divergence_is_an_error_even_if_no_output_shows_it():
+    learner = nc.Learner(combiner(), nc.RTRL(), nc.GradientDescent(5), name="lms")
+    blocks = [learner, nc.Gain(1).named(inputs="target", outputs="shown")]
+    diagram = nc.connect(blocks, inputs=learner.inputs, outputs="shown")
+    with pytest.raises(nc.DivergenceError, match="the learner 'lms' blows up") as caught:
+        diagram.simulate(nc.Record([*U, D]))
+    errors = caught.value.run.learning["lms"].errors
+    assert errors.shape == (1, caught.value.sample)
+    assert 1e25 < abs(errors).max() < 1e30
+
+
+def test_online_training_in_other_units_compiles_nothing():
+    def compiled(size):
+        record = nc.Record(size * (U + 1), size * (D - 2))
+        nc.train(nc.MLP(3, 1, 4), record, nc.RTRL(), nc.Adam(window=1), iterations=1)
+        return MachineCode.compiled
+
+    assert compiled(100) == compiled(700)

@@ -61,6 +61,8 @@ BLOCKS = [
     *((block, repr) for block in (nc.Static(np.sin), nc.MLP(1, 1), nc.Gain(2), nc.Saturation())),
     *((block, repr) for block in (nc.Sum(), nc.TLFN(1, 1, nc.Gamma(2)), nc.Additive(np.eye(2)))),
     (nc.Surrogate(nc.Gain(2), nc.Gain(3)), repr),
+    *((block, repr) for block in (nc.StopGradient(), nc.StraightThrough())),
+    (nc.Learner(nc.MLP(1, 1), nc.RTRL(), nc.Adam()), lambda learner: learner.inner.parameters),
     (nc.Equations("e", lambda x, u, p: (x, x), states={"P": (2, 2)}), lambda e: repr(e.layout)),
 ]
 

@@ -16,7 +16,7 @@ from nncontrol.blocks.equations import Continuous, Discrete, Equations, Static
 from nncontrol.blocks.memories import Context, Gamma, GammaII, Laguerre
 from nncontrol.blocks.mlp import MLP
 from nncontrol.blocks.static import Gain, Saturation
-from nncontrol.blocks.surrogate import Surrogate
+from nncontrol.blocks.surrogate import StopGradient, StraightThrough, Surrogate
 from nncontrol.diagrams.connections import Sum
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.layout import Layout
@@ -26,6 +26,7 @@ from nncontrol.recurrent.fully_recurrent import FullyRecurrent
 from nncontrol.recurrent.gated import GRU, LSTM
 from nncontrol.recurrent.time_constants import TimeConstantNet
 from nncontrol.recurrent.time_lagged import TLFN
+from nncontrol.training.learner import Learner
 
 # Each class, and the parameters that its methods read.
 CLASSES: dict[type[Diagram], tuple[str, ...]] = {
@@ -33,7 +34,7 @@ CLASSES: dict[type[Diagram], tuple[str, ...]] = {
     **dict.fromkeys([Delay, TapLine, Elman, Jordan, FullyRecurrent, GRU, LSTM, TLFN], ()),
     **dict.fromkeys([Additive, K0, KI, KII, KIINetwork, KIII], ()),
     **dict.fromkeys([Context, Gamma, Laguerre], ("mu",)),
-    Equations: (),
+    **dict.fromkeys([Equations, Learner, StopGradient, StraightThrough], ()),
     GammaII: ("mu", "nu"),
     TimeConstantNet: ("log_T",),
     ContinuousHopfield: ("W", "b", "gain"),

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol.arrays import Array, check_kind, positive, vector
+from nncontrol.arrays import Indices, check_kind, positive, vector
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.structure import Structure
+from nncontrol.diagrams.parameters import Weight, Weights, constant, unused_prefix
 from nncontrol.diagrams.systems import Block, as_diagram
-from nncontrol.diagrams.weight_inputs import spliced, untrained
+from nncontrol.diagrams.weight_inputs import untrained
 from nncontrol.diagrams.wiring import Wiring
 from nncontrol.engines.engine import Engine, Keyed
 from nncontrol.engines.forward import keyed
 from nncontrol.engines.losses import Cost, Loss
 from nncontrol.engines.traced_losses import differentiable
 from nncontrol.graph.graph import Graph
-from nncontrol.graph.symbols import Symbol, concatenate, lift, substitute, symbol
+from nncontrol.graph.symbols import lift, symbol
 from nncontrol.records.channels import bus
 from nncontrol.training.coordinates import Coordinates
+from nncontrol.training.learner_step import learner_step, with_outputs
 from nncontrol.training.learning import Learning, Rule, Space
 
 
@@ -48,6 +46,8 @@ class Learner(Diagram):
             changes in their scales. Each `Parameter`'s own bounds hold too.
         loss: As for `train`.
         output_weights: The weight of the loss on each output that learns.
+        update_first: Whether the outputs that do not learn, and the next state, use w(k+1). A
+            controller then acts at once on the error that it has just measured.
     """
 
     learns = True
@@ -63,11 +63,15 @@ class Learner(Diagram):
         within: float | None = None,
         loss: str | Loss = "squared",
         output_weights: ArrayLike = 1.0,
+        update_first: bool = False,
         name: str = "learner",
     ) -> None:
         inner = as_diagram(diagram)
         _check(inner, engine, optimizer)
         learnt, targets = _targets(inner, target)
+        _check_reach(
+            inner, engine, [i for i, x in zip(learnt, targets, strict=True) if x] or learnt
+        )
         emphasis = vector(output_weights, len(learnt), "output_weights")
         coordinates, weights = Coordinates.of(inner), inner.weights
         start = coordinates.point(inner.parameters)
@@ -79,7 +83,8 @@ class Learner(Diagram):
             np.inf if within is None else positive(within, "within"),
         )
         wired = [x for x in (*targets, rate) if x]
-        self._build(name, inner, engine, learning, coordinates, learnt, [*targets, rate, None])
+        signals = [*targets, rate, None]
+        self._build(name, inner, engine, learning, coordinates, learnt, signals, update_first)
         self.inputs = (*inner.input_labels, *wired)
 
     def _build(
@@ -91,37 +96,54 @@ class Learner(Diagram):
         coordinates: Coordinates,
         learnt: Sequence[int],
         signals: Sequence[str | None],
-    ) -> None:
-        """`signals` are the targets, the rate and the end of a record. Each is an input or None."""
+        update_first: bool = False,
+        any_units: bool = False,
+    ) -> Indices:
+        """`signals` are the targets, the rate and the end of a record. Each is an input or None.
+
+        With `any_units`, the coordinates' numbers are frozen weights and the loss's weights are last
+        inputs, so that signals of other sizes need no new machine code. Returns the step's `order`.
+        """
         memory, m = learning.initial(), len(learnt)
-        given = symbol(sum(map(bool, signals)))
+        given = symbol(sum(map(bool, signals)) + m * any_units)
+        if any_units:
+            learning = learning._replace(cost=Cost._make([learning.cost.loss, given[-m:]]))
         inputs, defaults = iter(given), [*[0] * m, 1, 0]
         values = lift([next(inputs) if x else y for x, y in zip(signals, defaults, strict=True)])
         remembered = [symbol(*part.shape) for part in memory]
         y, rows, target = symbol(m), symbol(m, len(memory[0])), values[:m]
-        following = learning.step(remembered, y, coordinates.by_point(rows), target, *values[m:])
+        following = learning.step(remembered, y, rows, target, *values[m:])
         error = np.where(target == target, y - target, 0)
         update = Graph.of([given, y, rows, *remembered], [lift(x) for x in (error, *following)])
-        weights_at = Graph.of(remembered[:1], [coordinates.values(remembered[0])])
-        graph, sensitivities = _graph(
-            keyed(engine), inner.structure, (*learnt,), update, weights_at
+        frame = Coordinates(None, None, None, coordinates.bias) if any_units else coordinates
+        key = tuple(None if field is None else field.tobytes() for field in frame)
+        graph, sensitivities, order = learner_step(
+            keyed(engine), inner.structure, (*learnt,), update, Keyed(key, frame), update_first
         )
 
-        x0 = np.concatenate([inner.x0, sensitivities, *(part.ravel() for part in memory)])
-        self._assemble(name, Wiring.of_block(name, graph), untrained(inner.weights), inner.dt, x0)
+        flat = np.concatenate([part.ravel() for part in memory])
+        x0 = np.concatenate([inner.x0, sensitivities, flat[order]])
+        entries, prefix = untrained(inner.weights).entries(), unused_prefix("units", inner.weights)
+        for field in ("scale", "origin", "centre") * any_units:
+            numbers = getattr(coordinates, field)[order[: len(memory[0])]]
+            entries.append(Weight(f"{prefix}.{field}", constant(numbers), numbers))
+        self._assemble(name, Wiring.of_block(name, graph), Weights(entries), inner.dt, x0)
         own = (*bus(f"{name}_error", m), *bus(f"{name}_weights", len(memory[0])))
         self.inner, self.outputs = inner, (*inner.output_labels, *own)
         names, kept = list(inner.weights), list(self.weights)
         self.clocks = tuple(c._replace(period=kept.index(names[c.period])) for c in inner.clocks)
+        return order
 
 
 def learner_of(
     inner: Diagram, engine: Engine, learning: Learning, coordinates: Coordinates
-) -> Diagram:
-    """For training on records: its last inputs are the targets, the rate, and 1 at a record's end."""
+) -> tuple[Diagram, Indices]:
+    """For `train`. Its last inputs are the targets, the rate, 1 at a record's end, and the loss's
+    weights. With it comes the position in the memory of each of its last states.
+    """
     made, m = object.__new__(Learner), inner.noutputs
-    made._build("learner", inner, engine, learning, coordinates, range(m), ["given"] * (m + 2))
-    return made
+    given = inner, engine, learning, coordinates, range(m), ["given"] * (m + 2)
+    return made, made._build("learner", *given, any_units=True)
 
 
 def _check(diagram: Diagram, engine: Engine, optimizer: Rule) -> None:
@@ -139,6 +161,15 @@ def _check(diagram: Diagram, engine: Engine, optimizer: Rule) -> None:
         )
 
 
+def _check_reach(diagram: Diagram, engine: Engine, outputs: Sequence[int]) -> None:
+    starved = engine.starved(diagram.replace(structure=with_outputs(diagram.structure, outputs)))
+    if len(starved) == len(diagram.structure.trained):
+        raise ValueError(
+            f"{engine} gives {diagram.name!r} no gradient, since its weights act through more "
+            "delays than that follows; use DynamicBackprop, RTRL or a deeper TruncatedBPTT"
+        )
+
+
 def _targets(
     diagram: Diagram, target: str | Mapping[str, str | None]
 ) -> tuple[list[int], list[str | None]]:
@@ -153,40 +184,3 @@ def _targets(
     for port, signal in target.items():
         names += bus(signal, len(ports[port])) if signal else [None] * len(ports[port])
     return [index for port in target for index in ports[port]], names
-
-
-@lru_cache(maxsize=32)
-def _graph(
-    engine: Keyed[Any], whole: Structure, learnt: tuple[int, ...], update: Graph, weights_at: Graph
-) -> tuple[Graph, Array]:
-    """The learner's step, and the sensitivities that it starts from.
-
-    Its state is the diagram's, then those sensitivities, and then the memory of `update`.
-    """
-    wiring = replace(whole.wiring, outputs=tuple(whole.wiring.outputs[i] for i in learnt))
-    structure = Structure(wiring, whole.masks)
-    step = structure.step()
-    recursion = engine.value.recursion(structure, step)
-    given, _, _, *memory = update.symbols()
-    (weights,) = weights_at(memory[0])
-    rows = structure.in_parameter_order(recursion.outputs)[:, : weights.size]
-    error, *learnt_memory = update(given, step.y, rows, *memory)
-    following, y = whole.graph(step.x, step.u, *step.weights)
-
-    states = [step.x, *recursion.memory, *memory]
-    x, u = symbol(sum(part.size for part in states)), symbol(step.u.size + given.size)
-    kept, values = spliced(whole.masks, weights)
-    forms = zip(step.stored, step.weights, values, strict=True)
-    stored = {w: value if w is used else value.T for w, used, value in forms}
-    results = [
-        concatenate(part.ravel() for part in (following, *recursion.following, *learnt_memory)),
-        concatenate([y, error, weights]),
-    ]
-    changes = _cut(x, states) | _cut(u, [step.u, given])
-    results = substitute(substitute(results, stored), changes)
-    return Graph.of([x, u, *kept], results), recursion.flat_initial
-
-
-def _cut(whole: Symbol, parts: list[Symbol]) -> dict[Symbol, Symbol]:
-    ends = np.cumsum([0, *(part.size for part in parts)])
-    return {x: whole[a:b].reshape(x.shape) for x, a, b in zip(parts, ends, ends[1:], strict=False)}

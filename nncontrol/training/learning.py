@@ -11,6 +11,7 @@ import numpy as np
 from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.parameters import Weights
 from nncontrol.engines.losses import Cost
+from nncontrol.graph.symbols import Symbol, elementwise
 
 # The usual size of an error, which a loss with a kink needs, is a mean over this many samples.
 ERRORS_COUNTED = 100
@@ -34,6 +35,10 @@ class Space:
     decay: Array
     samples: int
     weights: Weights
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite([self.lower, self.upper]).any())
 
     @cached_property
     def units(self) -> Indices:
@@ -117,5 +122,13 @@ class Learning(NamedTuple):
         if self.within < np.inf:
             away = point - self.space.start
             point = self.space.start + away / np.maximum(np.sqrt(away @ away) / self.within, 1)
-        learnt = [np.clip(point, self.space.lower, self.space.upper), memory[1], *own]
-        return [np.where(rate != 0, *pair) for pair in zip(learnt, memory, strict=True)]
+        if self.space.is_bounded:
+            point = np.clip(point, self.space.lower, self.space.upper)
+        return either(rate != 0, [point, memory[1], *own], memory)
+
+
+def either(test: Any, chosen: list[Any], otherwise: list[Any]) -> list[Any]:
+    """One of two lists of arrays, by a test that may be a signal."""
+    if isinstance(test, Symbol):
+        return [elementwise("select", test, *pair) for pair in zip(chosen, otherwise, strict=True)]
+    return chosen if test else otherwise

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array
+from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import final_state
 from nncontrol.engines.forward import ForwardEngine
@@ -56,7 +56,7 @@ class OnlineOptimizer(Optimizer):
         is_small = self.streams == 1 and sum(part.size for part in memory) <= LARGEST_MEMORY
         if is_small and isinstance(problem.engine, ForwardEngine):
             learner = learner_of(problem.diagram, problem.engine, learning, objective.coordinates)
-            one_pass = partial(_compiled_pass, learner)
+            one_pass = partial(_compiled_pass, *learner)
         else:
             one_pass = partial(self.swept_pass, learning)
         for iteration in range(iterations):
@@ -91,15 +91,16 @@ def _learning(optimizer: OnlineOptimizer, objective: Objective) -> Learning:
 
 
 def _compiled_pass(
-    learner: Diagram, objective: Objective, memory: list[Array], rates: Array
+    learner: Diagram, order: Indices, objective: Objective, memory: list[Array], rates: Array
 ) -> list[Array]:
     """Each record starts the diagram and its sensitivities afresh, and the memory goes on."""
     batch, x = objective.problem.batch, learner.x0.copy()
     last = np.isin(np.arange(batch.samples), batch.spans[:, 1] - 1)
-    signals = np.column_stack([batch.u, batch.y, rates, last])
+    emphasis = np.broadcast_to(objective.problem.cost.weights, batch.y.shape)
+    signals = np.column_stack([batch.u, batch.y, rates, last, emphasis])
     flat = np.concatenate([part.ravel() for part in memory])
     for span, x0 in zip(batch.spans, objective.problem.states, strict=True):
-        x[: len(x0)], x[-len(flat) :] = x0, flat
-        flat = final_state(learner, signals, x, span)[-len(flat) :]
+        x[: len(x0)], x[-len(flat) :] = x0, flat[order]
+        flat[order] = final_state(learner, signals, x, span)[-len(flat) :]
     parts = np.split(flat, np.cumsum([part.size for part in memory])[:-1])
     return [new.reshape(old.shape) for new, old in zip(parts, memory, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import Array, count, positive
-from nncontrol.training.learning import Evidence, Learning, Space
+from nncontrol.training.learning import Evidence, Learning, Space, either
 from nncontrol.training.objective import Objective
 from nncontrol.training.online import OnlineOptimizer
 from nncontrol.training.optimizers.optimizer import DIVERGED, Report
@@ -80,9 +80,12 @@ class Descent(OnlineOptimizer):
             return self._step(now.slopes + decay, memory)
         summed, samples = memory[0] + now.slopes, memory[1] + 1
         step, averages = self._step(summed / samples + decay, memory[2:])
-        done, waiting = [step, 0, 0, *averages], [0, summed, samples, *memory[2:]]
+        done, waiting = (
+            [step, 0 * summed, 0 * samples, *averages],
+            [0, summed, samples, *memory[2:]],
+        )
         is_due = (samples >= self.window) | (now.last != 0)
-        step, *memory = (np.where(is_due, *pair) for pair in zip(done, waiting, strict=True))
+        step, *memory = either(is_due, done, waiting)
         return step, memory
 
     def rates(self, objective: Objective, iteration: int, iterations: int) -> Array:
@@ -136,9 +139,11 @@ class GradientDescent(Descent):
         _check_decay_rates(self.momentum, (), "momentum must be one number")
 
     def averages(self, size: int) -> list[Array]:
-        return [np.zeros(size)]
+        return [np.zeros(size)] if self.momentum else []
 
     def direction(self, slopes: Any, memory: list[Any]) -> tuple[Any, list[Any]]:
+        if not self.momentum:
+            return slopes, []
         velocity = self.momentum * memory[0] + slopes
         return velocity, [velocity]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import Array, Indices, check_size, count, positive
-from nncontrol.kalman import kalman_update
+from nncontrol.kalman import kalman_update, rank_one_updates
 from nncontrol.training.learning import Evidence, Space
 from nncontrol.training.objective import Objective
 from nncontrol.training.online import OnlineOptimizer
@@ -66,7 +66,8 @@ class ExtendedKalman(OnlineOptimizer):
         used = (groups := self._groups(space)) >= 0
         rows = np.swapaxes(now.rows[:, groups] * used, 0, 1)
         faded = memory[0] / self.forgetting
-        change, covariance, _ = kalman_update(faded, rows, self.noise, now.error)
+        update = kalman_update if isinstance(faded, np.ndarray) else rank_one_updates
+        change, covariance, *_ = update(faded, rows, self.noise, now.error)
         if self.drift:
             covariance = covariance + self.drift * np.eye(covariance.shape[-1])
         return change.ravel()[np.flatnonzero(used)[np.argsort(groups[used])]], [covariance]
