@@ -82,6 +82,7 @@ from nncontrol.simulation.status import Status
 from nncontrol.simulation.study import study
 from nncontrol.training.comparison import compare
 from nncontrol.training.derivatives import gradient, jacobian
+from nncontrol.training.indirect import indirect_controller, indirect_loop
 from nncontrol.training.learner import Learner
 from nncontrol.training.online import OnlineOptimizer
 from nncontrol.training.optimizers.descent import Adam, GradientDescent
@@ -193,6 +194,8 @@ __all__ = [
     "gradient",
     "gradient_decay",
     "identify",
+    "indirect_controller",
+    "indirect_loop",
     "jacobian",
     "linearize",
     "load",

@@ -58,6 +58,14 @@ def run_designs():
         nc.gradient(*nc.controller_problem(heater, target, (0, 100)), engine)
 
 
+def run_learners():
+    """Their steps are unrolled, and shuffle many short arrays."""
+    law, model = nc.MLP(["r", "y"], 1, 5), nc.NARX(2, 1, 3).build()
+    for optimizer in nc.Adam(), nc.ExtendedKalman(decoupled=True):
+        controller = nc.indirect_controller(law, model, nc.Delay(), optimizer, limits=(-1, 1))
+        nc.indirect_loop(model, controller).simulate(nc.Record([1, 1]))
+
+
 def run_diagrams(seeds):
     for seed in seeds:
         diagram, record = random_case(seed)
@@ -70,5 +78,9 @@ if __name__ == "__main__":
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     with patch.object(loop, "ScanWriter", side_effect=compiled_everywhere) as writer:
-        run_diagrams(range(*map(int, sys.argv[1:]))) if sys.argv[1:] else run_designs()
+        if sys.argv[1:]:
+            run_diagrams(range(*map(int, sys.argv[1:])))
+        else:
+            run_designs()
+            run_learners()
     print(f"{writer.call_count} loops compile for {len(TARGETS)} processors")
