@@ -12,6 +12,7 @@ nav:
   - gradient-methods.md
   - files.md
   - identification.md
+  - online-learning.md
   - control.md
   - own-controllers.md
   - deployment.md

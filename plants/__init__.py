@@ -3,7 +3,7 @@
 from plants.chapter import feedback_system, known_filter, second_order
 from plants.glyphs import glyphs
 from plants.mechanical import levitation, robot_arm, spring
-from plants.narendra import narendra, narendra_li
+from plants.narendra import narendra, narendra_li, narendra_reference
 from plants.plant import Plant
 from plants.process import reactor, tanks, two_heaters
 from plants.sequences import bus_route, levels, mackey_glass, two_sines
@@ -19,6 +19,7 @@ __all__ = [
     "mackey_glass",
     "narendra",
     "narendra_li",
+    "narendra_reference",
     "reactor",
     "robot_arm",
     "second_order",

@@ -71,6 +71,14 @@ _EXAMPLES: dict[str, tuple[Callable[[], nc.Diagram], float]] = {
 # Control examples that reuse a plant, and the set points that each control example can hold.
 _SAME_PLANT = {"7": "2", "10": "5", "11": "3"}
 _SET_POINTS = {"7": (-1, 2.5), "8": (-1, 3), "9": (-1, 3), "10": (-0.7, 0.7), "11": (-3, 3)}
+# L of ym(k+1) = L (ym(k), ym(k-1), ...) + r(k), and the channels of r at the angles 2 pi k.
+_REFERENCES: dict[int, tuple[list[list[float]], Callable[[Any], list[Any]]]] = {
+    7: ([[0.6, 0.2]], lambda a: [np.sin(a / 25)]),
+    8: ([[0.32, 0.64, -0.5]], lambda a: [np.sin(a / 25)]),
+    9: ([[0.32, 0.64, -0.5]], lambda a: [np.sin(a / 25)]),
+    10: ([[0.6, 0.2], [0.1, -0.8]], lambda a: [np.sin(a / 25), np.cos(a / 25)]),
+    11: ([[0.6]], lambda a: [np.sin(a / 25) + np.sin(a / 10)]),
+}
 
 
 def narendra(example: int | str) -> Plant:
@@ -87,6 +95,23 @@ def narendra(example: int | str) -> Plant:
     build, reach = _EXAMPLES[equations]
     plant = Plant(build().named(f"example {key}"), SOURCE + key, "none", 1, (-reach, reach), (1, 1))
     return replace(plant, hold=(1, 5), set_points=_SET_POINTS[key]) if key in _SET_POINTS else plant
+
+
+def narendra_reference(example: int, samples: int) -> tuple[nc.Diagram, np.ndarray]:
+    """The reference model of control example 7 to 11, and its input r as (channels, samples)."""
+    if example not in _REFERENCES:
+        raise ValueError(f"there is no control example {example!r}; choose from {[*_REFERENCES]}")
+    matrix, signal = np.array(_REFERENCES[example][0]), _REFERENCES[example][1]
+    m, n = matrix.shape
+    model = nc.Discrete(
+        lambda x, r: np.concatenate([matrix @ x + r, x[:-m]]),
+        lambda x, r: x[:m],
+        states=n,
+        inputs=m,
+        dt=1,
+        name="reference model",
+    )
+    return model, np.array(signal(2 * np.pi * np.arange(samples)))
 
 
 def narendra_li() -> Plant:

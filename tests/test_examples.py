@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nncontrol import TruncatedBPTT
 from nncontrol.cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +41,7 @@ def test_network_in_a_loop():
 
 
 def test_controller_through_an_identifier():
-    found = run("ex11_11")
+    found = run("ex11_11_controller")
     scores = found["scores"]
     assert found["one_step"] < 0.03
     assert scores["y", "plant"][0] < 0.002
@@ -48,6 +49,24 @@ def test_controller_through_an_identifier():
     assert (
         max(scores["y", "plant"][1], scores["y", "identifier"][1]) < 0.1 < scores["r1", "plant"][1]
     )
+
+
+def test_the_same_online():
+    one_step, full, reversed_half_way = run("ex11_11_online")["errors"].values()
+    assert max(*one_step, *full) < 0.08
+    assert max(reversed_half_way) < 0.01
+
+
+def test_narendra_control(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["example", "2"])
+    found = run("narendra_control")
+    for errors, inputs in found["scores"].values():
+        assert max(errors) < 3
+        assert max(inputs) < 3.5
+    # The one-step rule inverts the plant of example 9, and only the penalty keeps its input bounded.
+    options = {"engine": TruncatedBPTT(2, 1)}
+    penalised, free = (found["adapt"](9, 0, move_weight=w, **options) for w in (0.1, 0))
+    assert abs(penalised.y[2]).max() < 3.5 < 10 < abs(free.y[2]).max()
 
 
 def test_four_configurations():

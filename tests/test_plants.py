@@ -24,6 +24,15 @@ def test_known_responses(plant, u, expected):
     np.testing.assert_allclose(plant.diagram(u)[[10, 100]], expected, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("example", "expected"),
+    [(7, [-2.49443423]), (8, [-0.67921775]), (10, [-1.12646078, 0.47600212]), (11, [-2.76823289])],
+)
+def test_reference_models(example, expected):
+    model, r = plants.narendra_reference(example, 101)
+    np.testing.assert_allclose(model(r)[:, 100], expected, atol=1e-8)
+
+
 def test_the_coupled_plant_and_the_feedback_system():
     u = [MEDIUM, np.cos(2 * np.pi * np.arange(101) / 25)]
     np.testing.assert_allclose(
