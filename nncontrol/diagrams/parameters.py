@@ -36,6 +36,8 @@ class Parameter:
         trainable: False freezes it, and an array of booleans freezes some of its elements.
         scale: The size of a large change, by which optimizers size their steps. By default, the
             size of `value`, or 1 if that is zero.
+        prior: The mean and the standard deviation of a Gaussian belief about the value, in its own
+            units. An infinite deviation leaves an element without one.
         decay: The precision of a prior belief that value / scale is near zero, relative to that
             on a network's weight. `identify` shrinks what has one, and reports what has none as a
             physical parameter. The built-in networks set it to 1.
@@ -54,6 +56,7 @@ class Parameter:
         *,
         trainable: ArrayLike = True,
         scale: ArrayLike | None = None,
+        prior: tuple[ArrayLike, ArrayLike] | None = None,
         decay: float = 0.0,
         drawn: bool = False,
         port: Port | None = None,
@@ -71,6 +74,7 @@ class Parameter:
             )
         if not ((self.scale > 0) & np.isfinite(self.scale)).all():
             raise ValueError(f"a parameter's scale must be positive, not {scale!r}")
+        self.prior = None if prior is None else self._checked_prior(prior)
         self.decay = float(decay)
         if not 0 <= self.decay < np.inf:
             raise ValueError(f"a parameter's decay must be zero or positive, not {decay!r}")
@@ -92,6 +96,18 @@ class Parameter:
 
     def frozen_at(self, value: Array) -> Parameter:
         return self.replace(lower=-np.inf, upper=np.inf, trainable=False).at(value)
+
+    def _checked_prior(self, prior: Any) -> tuple[Array, Array]:
+        if not isinstance(prior, tuple | list) or len(prior) != 2:
+            raise ValueError(f"prior must be a pair (mean, standard deviation), not {prior!r}")
+        mean = self._like_value(finite(prior[0], "the prior's mean"), "the prior's mean")
+        deviation = self._like_value(prior[1], "the prior's standard deviation")
+        if not (deviation > 0).all():
+            raise ValueError(
+                f"the prior's standard deviation must be positive, not {prior[1]!r}; for a value "
+                "that is known exactly, use trainable=False"
+            )
+        return mean, deviation
 
     def _like_value(self, given: ArrayLike, what: str) -> Array:
         array = numbers(given, what)
@@ -174,6 +190,16 @@ class Weights(Mapping[str, Array]):
     def decay(self) -> Array:
         """Of each trainable number."""
         return np.array([self.parameters[name].decay for name in self.owners()])
+
+    @property
+    def prior(self) -> tuple[Array, Array]:
+        """The mean and the standard deviation of each trainable number, which is infinite without one."""
+        means, deviations = np.zeros(len(self.free)), np.full(len(self.free), np.inf)
+        for name, p in self.parameters.items():
+            if p.prior is not None:
+                own = np.isin(self.free, self._places[name])
+                means[own], deviations[own] = (part[p.trainable] for part in p.prior)
+        return means, deviations
 
     def entries(self) -> list[Weight]:
         return [Weight(name, parameter, self[name]) for name, parameter in self.parameters.items()]

@@ -53,19 +53,23 @@ def free_run(
 
 
 @compiled
-def _advancer(structure: Structure) -> Loop:
+def _advancer(structure: Structure, outputs: int) -> Loop:
     step = structure.step()
     return Loop(
         fixed={"weights": step.stored},
         read={"u": step.u},
         carried={"x": (step.x, step.following)},
+        written={"y": step.y[:outputs]},
         in_pieces=True,
     )
 
 
-def final_state(diagram: Diagram, u: Array, x0: Array, span: ArrayLike) -> Array:
-    """The state after one span of the rows of `u`, for a diagram whose outputs are not worth keeping."""
-    return _advancer(diagram.structure)(span, weights=diagram.weights.stored, u=u, x=x0)["x"][0]
+def advanced(
+    diagram: Diagram, u: Array, x0: Array, span: ArrayLike, outputs: int
+) -> tuple[Array, Array]:
+    """The state after one span of the rows of `u`, and as many outputs as are worth keeping."""
+    run = _advancer(diagram.structure, outputs)(span, weights=diagram.weights.stored, u=u, x=x0)
+    return run["x"][0], run["y"]
 
 
 def check_bounded(name: str, y: Array, limit: ArrayLike = DIVERGED) -> None:

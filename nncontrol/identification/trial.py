@@ -120,7 +120,7 @@ class Trial:
         problem = Problem.on(self.diagram, batch, method.engine, output_weights=weights)
         decay = self.stiffness * noise * self.diagram.weights.decay
         problem = problem._replace(states=self.states)
-        return Objective(problem, decay, not method.optimizer.online)
+        return Objective(problem, decay, not method.optimizer.online, noise=noise)
 
     def improved(self, iterations: int, method: Method) -> Trial:
         """The best trial after stages of training, between which the weight decay is set anew."""

@@ -94,7 +94,8 @@ def _diagram(data: Data) -> Diagram:
 def _weight(data: Data) -> Weight:
     bounds = data["lower"], data["upper"]
     start = np.clip(data["value"], *bounds)
-    options = {name: data[name] for name in ("trainable", "scale", "decay", "drawn", "centre")}
+    names = "trainable", "scale", "prior", "decay", "drawn", "centre"
+    options = {name: data[name] for name in names}
     if port := data["port"]:
         options["port"] = Port(port[0] and str(port[0]), count(port[1], "inputs", 0), bool(port[2]))
     parameter = Parameter(start, *bounds, **options)

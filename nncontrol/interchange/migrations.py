@@ -32,7 +32,7 @@ def _from_version_1(item: Data) -> None:
         of_networks = _network_weights(item["weights"])
         for weight in item["weights"]:
             weight["decay"] = float(weight["name"] in of_networks)
-            weight |= {"drawn": False, "port": None, "centre": None}
+            weight |= {"prior": None, "drawn": False, "port": None, "centre": None}
         item |= {"memories": 0, "output_spreads": None}
         item |= {"inner": None, "learns": False, "empty_ports": ((), ())}
         for wiring in filter(None, (item["wiring"], item["continuous_form"])):

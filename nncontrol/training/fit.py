@@ -14,9 +14,12 @@ class Fit:
 
     Attributes:
         model: The diagram with the best parameters found or, after online training, the last.
-        loss: Its loss on the records with those parameters held fixed, with any weight decay.
+        loss: Its loss on the records with those parameters held fixed, with any weight decay
+            and priors.
         losses: The loss at the start and after each iteration.
         validation_losses: The same on the validation records, if there were any.
+        online_losses: In online training, the loss at each sample of the last pass, before the
+            weights learnt from it. That of a window is shared among its samples.
         output_weights: The weight of each output in those losses.
         seconds: The time at which each of those was reached.
         initial_states: The state that each record starts from, as rows.
@@ -28,6 +31,7 @@ class Fit:
     loss: float
     losses: Array
     validation_losses: Array | None
+    online_losses: Array
     output_weights: Array
     seconds: Array
     initial_states: Array

@@ -23,6 +23,7 @@ from nncontrol.records.channels import bus
 from nncontrol.training.coordinates import Coordinates
 from nncontrol.training.learner_step import learner_step, with_outputs
 from nncontrol.training.learning import Learning, Rule, Space
+from nncontrol.training.priors import Prior
 
 
 class Learner(Diagram):
@@ -78,7 +79,7 @@ class Learner(Diagram):
         bounds = weights.lower / coordinates.scale, weights.upper / coordinates.scale
         learning = Learning(
             optimizer,
-            Space(start, *bounds, 0 * start, 1, weights),
+            Space(start, *bounds, 0 * start, 1, weights, Prior.of(weights, coordinates).or_none()),
             Cost(differentiable(loss, len(learnt)), emphasis),
             np.inf if within is None else positive(within, "within"),
         )

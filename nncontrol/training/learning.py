@@ -12,6 +12,7 @@ from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.parameters import Weights
 from nncontrol.engines.losses import Cost
 from nncontrol.graph.symbols import Symbol, elementwise
+from nncontrol.training.priors import Prior
 
 # The usual size of an error, which a loss with a kink needs, is a mean over this many samples.
 ERRORS_COUNTED = 100
@@ -27,6 +28,10 @@ class Space:
         upper: Likewise.
         decay: The loss on `samples` samples includes decay * point^2 / 2.
         weights: The diagram's, which tell their shapes.
+        prior: That of the parameters, if any has one.
+        noise: The loss on `samples` samples includes this times -log prior. It is None in a run
+            without an end, where the optimizer has to judge the noise.
+        passes: How many times each sample comes.
     """
 
     start: Array
@@ -35,6 +40,9 @@ class Space:
     decay: Array
     samples: int
     weights: Weights
+    prior: Prior | None = None
+    noise: float | None = None
+    passes: int = 1
 
     @cached_property
     def is_bounded(self) -> bool:

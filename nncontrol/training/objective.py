@@ -13,11 +13,17 @@ from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.engines.engine import Sweep
 from nncontrol.training.coordinates import Coordinates
 from nncontrol.training.normal_equations import NormalEquations
+from nncontrol.training.priors import Prior
 from nncontrol.training.problem import Problem
 
 
 class Objective:
-    """The loss plus weight decay, as a function of a point.
+    """The loss plus weight decay and priors, as a function of a point:
+
+        loss + sum(decay * point^2) / 2 + noise * sum(((value - mean) / deviation)^2) / 2
+
+    `noise` is the variance of an error whose weight in the loss is 1. The minimum is then the
+    maximum a posteriori estimate.
 
     A point is the diagram's parameters and then, with `fit_states`, the initial state of each
     record, all in `coordinates`.
@@ -29,6 +35,7 @@ class Objective:
         decay: ArrayLike = 0.0,
         fit_states: bool = False,
         state_scales: ArrayLike = 1.0,
+        noise: float = 0.0,
     ) -> None:
         self.problem, self.fit_states = problem, fit_states
         diagram = problem.diagram
@@ -50,9 +57,13 @@ class Objective:
         self._bounds = padded(weights.lower, -np.inf), padded(weights.upper, np.inf)
         self.lower, self.upper = (bound / self.scale for bound in self._bounds)
         self.decay = padded(decay, 0.0)
+        self.prior, self.noise = Prior.of(weights, self.coordinates), noise
+        self._pull = noise * self.prior.precision
         self.start = np.clip(self.coordinates.point(values), self.lower, self.upper)
         _, origin, centre, bias = (field[: self.weight_count] for field in self.coordinates)
         self._centring = Coordinates(1.0, origin, centre, bias) if centre.any() else None
+        # An online optimizer leaves here the losses that it meets in a pass.
+        self.online_losses: list[Array] = []
         self._latest: tuple[Array, Problem] | None = None
 
     def at(self, point: Array) -> Problem:
@@ -75,8 +86,16 @@ class Objective:
         """Go on with other data."""
         self.problem, self._latest = problem, None
 
+    def meet(self, y: Array, target: Array) -> None:
+        """Note the losses of outputs that an online optimizer has yet to learn from."""
+        loss, weights = self.problem.cost
+        self.online_losses.append(loss.total(y, target, weights).sum(axis=1))
+
     def penalty(self, point: Array) -> float:
-        return 0.5 * float(self.decay @ point**2)
+        return 0.5 * float(self.decay @ point**2 + self._pull @ (point - self.prior.mean) ** 2)
+
+    def _penalty_slopes(self, point: Array) -> Array:
+        return self.decay * point + self._pull * (point - self.prior.mean)
 
     def value(self, point: Array) -> float:
         """Infinite where the run diverges."""
@@ -96,7 +115,9 @@ class Objective:
         slopes = np.concatenate([by_weights, shared, by_states.ravel() if self.fit_states else []])
         if not np.isfinite(loss + slopes.sum()):
             return np.inf, np.zeros_like(point)
-        return loss + self.penalty(point), self.coordinates.by_point(slopes) + self.decay * point
+        return loss + self.penalty(point), self.coordinates.by_point(slopes) + self._penalty_slopes(
+            point
+        )
 
     def normal_equations(self, point: Array) -> NormalEquations:
         """The Gauss-Newton model at a point, summed piece by piece without keeping the Jacobian."""
@@ -115,8 +136,9 @@ class Objective:
         if not self.fit_states:
             coupling, own, state_slopes = np.empty((0, n, self.shared)), own[:0], state_slopes[:0]
         scale = self.scale[: self.shared]
-        curvature = by_weights * scale * scale[:, None] + np.diag(self.decay[: self.shared])
-        slopes = np.append(slopes, state_slopes) * self.scale + self.decay * point
+        of_penalty = np.diag((self.decay + self._pull)[: self.shared])
+        curvature = by_weights * scale * scale[:, None] + of_penalty
+        slopes = np.append(slopes, state_slopes) * self.scale + self._penalty_slopes(point)
         of_states = self._state_scales[:, None]
         return NormalEquations(
             slopes, curvature, of_states * coupling * scale, of_states * own * of_states.T

@@ -8,7 +8,7 @@ import numpy as np
 
 from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.simulation import final_state
+from nncontrol.diagrams.simulation import advanced
 from nncontrol.engines.forward import ForwardEngine
 from nncontrol.training.learner import learner_of
 from nncontrol.training.learning import Evidence, Learning, Space
@@ -51,7 +51,7 @@ class OnlineOptimizer(Optimizer):
         return np.ones(objective.problem.batch.samples)
 
     def minimize(self, objective: Objective, iterations: int, report: Report) -> str:
-        learning = _learning(self, objective)
+        learning = _learning(self, objective, iterations)
         memory, problem = learning.initial(), objective.problem
         is_small = self.streams == 1 and sum(part.size for part in memory) <= LARGEST_MEMORY
         if is_small and isinstance(problem.engine, ForwardEngine):
@@ -61,6 +61,7 @@ class OnlineOptimizer(Optimizer):
             one_pass = partial(self.swept_pass, learning)
         for iteration in range(iterations):
             rates = self.rates(objective, iteration, iterations)
+            objective.online_losses.clear()
             memory = one_pass(objective, memory, rates)
             if not np.isfinite(memory[0]).all():
                 return f"{DIVERGED}; {self.cure}"
@@ -77,16 +78,18 @@ class OnlineOptimizer(Optimizer):
             y, rows = zip(*(sweep.jacobian(stored, 1) for sweep in sweeps), strict=True)
             scaled = objective.coordinates.by_point(np.hstack(rows)[0, :, : len(memory[0])])
             last = not sweeps[0].remaining
+            objective.meet(np.vstack(y), target)
             memory = learning.step(memory, np.vstack(y), scaled, target, rate, last)
             if not np.isfinite(memory[0]).all():
                 break
         return memory
 
 
-def _learning(optimizer: OnlineOptimizer, objective: Objective) -> Learning:
+def _learning(optimizer: OnlineOptimizer, objective: Objective, passes: int) -> Learning:
     problem, bounds = objective.problem, (objective.lower, objective.upper)
     samples, weights = problem.batch.samples, problem.diagram.weights
-    space = Space(objective.start, *bounds, objective.decay, samples, weights)
+    prior, noise = objective.prior.or_none() if objective.noise else None, objective.noise
+    space = Space(objective.start, *bounds, objective.decay, samples, weights, prior, noise, passes)
     return Learning(optimizer, space, problem.cost)
 
 
@@ -101,6 +104,8 @@ def _compiled_pass(
     flat = np.concatenate([part.ravel() for part in memory])
     for span, x0 in zip(batch.spans, objective.problem.states, strict=True):
         x[: len(x0)], x[-len(flat) :] = x0, flat[order]
-        flat[order] = final_state(learner, signals, x, span)[-len(flat) :]
+        final, y = advanced(learner, signals, x, span, batch.y.shape[1])
+        flat[order] = final[-len(flat) :]
+        objective.meet(y, batch.y[slice(*span)])
     parts = np.split(flat, np.cumsum([part.size for part in memory])[:-1])
     return [new.reshape(old.shape) for new, old in zip(parts, memory, strict=True)]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, check_kind, count, number, vector
+from nncontrol.arrays import Array, check_kind, count, number, positive, vector
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
@@ -15,11 +15,12 @@ from nncontrol.diagrams.prediction import run_after_warmup
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.engines.bptt import BPTT
 from nncontrol.engines.engine import Engine
-from nncontrol.engines.losses import Loss
+from nncontrol.engines.losses import CrossEntropy, Loss
 from nncontrol.engines.rtrl import RTRL
 from nncontrol.records.record import Records
 from nncontrol.training.fit import Fit
-from nncontrol.training.monitor import History, optimize
+from nncontrol.training.moments import Moments
+from nncontrol.training.monitor import INTERRUPTED, History, optimize
 from nncontrol.training.objective import Objective
 from nncontrol.training.optimizers.lbfgs import LBFGS
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
@@ -35,6 +36,9 @@ from nncontrol.training.threads import single_threaded_algebra
 
 # Beyond this many parameters an iteration of Levenberg-Marquardt costs more than it gains.
 LARGE = 2_000
+# Noise counts as at least this share of the outputs' variance, so that on a record without any the
+# priors still settle what the record leaves open.
+LEAST_NOISE = 1e-10
 
 
 class Progress(NamedTuple):
@@ -55,6 +59,7 @@ def train(
     loss: str | Loss = "squared",
     output_weights: ArrayLike | None = None,
     weight_decay: float | Mapping[str, float] = 0.0,
+    noise: float | None = None,
     fit_initial_states: bool = False,
     teacher_forcing: float | Callable[[float], float] | None = None,
     validation: Records | None = None,
@@ -77,6 +82,8 @@ def train(
         output_weights: The weight of each output's loss. By default, each counts by its own spread.
         weight_decay: Adds decay * (parameter / scale)^2 / 2 to the loss. A dictionary gives it
             for the blocks or parameters that it names.
+        noise: The variance of the first output's noise, against which each `Parameter`'s prior is
+            weighed. By default it comes from the residuals of a first training without the priors.
         fit_initial_states: Fit each record's own initial state too.
         teacher_forcing: The share of the measured output in what is fed back: 1 trains the
             series-parallel model. A function gives it from the share of the iterations done.
@@ -89,7 +96,7 @@ def train(
     """
     original = as_diagram(diagram)
     engine, optimizer = paired(engine, optimizer, len(original.parameters))
-    _check_options(original, optimizer, fit_initial_states, callable(teacher_forcing))
+    check_options(original, optimizer, fit_initial_states, callable(teacher_forcing))
     count(iterations, "iterations")
     if callback is not None:
         check_kind(callback, Callable, "callback", "a function of one argument, such as print")
@@ -114,7 +121,11 @@ def train(
     problem.check_bounded()
     fits_states = fit_initial_states or original.free_states.any()
     scales = state_scales(problem, spreads) if fits_states else 1.0
-    objective = Objective(problem, decay_vector(original, weight_decay), fit_initial_states, scales)
+    terms = problem, decay_vector(original, weight_decay), fit_initial_states, scales
+    objective = Objective(*terms)
+    given = None if noise is None else positive(noise, "noise") * weights[np.argmax(weights > 0)]
+    if objective.prior.precision.any():
+        objective = Objective(*terms, given or _noise(objective, optimizer, iterations))
     held_out = (
         None if validation is None else Problem.of(original, validation, engine, loss, weights)
     )
@@ -147,14 +158,15 @@ def train(
         losses=unit * np.array(history.losses),
         validation_losses=None if held_out is None else unit * np.array(history.scores),
         output_weights=unit * weights,
+        online_losses=unit * np.concatenate([[], *objective.online_losses]),
         seconds=np.array(history.seconds),
         initial_states=np.array(objective.at(point).states),
         method=f"{type(engine).__name__} and {type(optimizer).__name__}",
         status=history.status,
     )
-    # With any other loss, gradient or choice of weights, a poor fit has other causes.
+    # With a prior, or any other loss, gradient or choice of weights, a poor fit has other causes.
     is_least_squares = loss == "squared" and engine.reach() is None and not last
-    if is_least_squares and spreads is not None and (spreads != 1).any():
+    if is_least_squares and not objective.noise and spreads is not None and (spreads != 1).any():
         warn_if_no_better_than_mean(fit, batch)
     return fit
 
@@ -179,7 +191,7 @@ def paired(
     return engine, optimizer
 
 
-def _check_options(
+def check_options(
     diagram: Diagram, optimizer: Optimizer, fit_states: bool, scheduled: bool
 ) -> None:
     name = type(optimizer).__name__
@@ -217,6 +229,27 @@ def decay_vector(diagram: Diagram, decay: float | Mapping[str, float]) -> Array:
     if (values < 0).any():
         raise ValueError(f"weight_decay must not be negative, but it is {decay}")
     return values
+
+
+def _noise(objective: Objective, optimizer: Optimizer, iterations: int) -> float:
+    """The residual variance, 2 loss / (measurements - parameters), of a fit without the priors."""
+    problem = objective.problem
+    # This loss is the negative log-likelihood itself.
+    if isinstance(problem.cost.loss, CrossEntropy):
+        return 1.0
+    measured = int(np.isfinite(problem.batch.y[:, problem.cost.weights > 0]).sum())
+    if (freedom := measured - len(objective.start)) < 1:
+        raise ValueError(
+            f"{display.plural(measured, 'measurement')} cannot tell the size of the noise as well "
+            f"as {display.plural(len(objective.start), 'parameter')}, and the priors need it; "
+            "give its variance as noise="
+        )
+    with single_threaded_algebra():
+        history = optimize(objective, optimizer, iterations)
+    if history.status == INTERRUPTED:
+        raise KeyboardInterrupt
+    least = LEAST_NOISE * np.mean(problem.cost.weights * Moments.of(problem.batch.y).spread ** 2)
+    return max(2 * (history.best_score - objective.penalty(history.best)) / freedom, least)
 
 
 def _held_out_loss(problem: Problem, parameters: Array, estimate_states: bool) -> float:

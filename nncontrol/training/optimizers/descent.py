@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.arrays import Array, count, positive
-from nncontrol.training.learning import Evidence, Learning, Space, either
+from nncontrol.training.learning import ERRORS_COUNTED, Evidence, Learning, Space, either
 from nncontrol.training.objective import Objective
 from nncontrol.training.online import OnlineOptimizer
 from nncontrol.training.optimizers.optimizer import DIVERGED, Report
@@ -71,20 +71,35 @@ class Descent(OnlineOptimizer):
         return self.window not in (None, 1)
 
     def initial(self, space: Space) -> list[Array]:
-        """In a window of several samples, it first remembers their summed gradient and their number."""
-        return [0 * space.start, np.zeros(())] * self._waits + self.averages(len(space.start))
+        """In a window of several samples, it first remembers their summed gradient and their number.
+        With a prior and no given noise, it ends with the number of samples and their noise."""
+        window = [0 * space.start, np.zeros(())] * self._waits
+        tally = [np.zeros(()), np.zeros(())] * (space.prior is not None and space.noise is None)
+        return window + self.averages(len(space.start)) + tally
 
     def update(self, memory: list[Any], now: Evidence, space: Space) -> tuple[Any, list[Any]]:
-        decay = space.decay / space.samples * now.point
+        """Each of n samples bears 1 / n of a prior. In a run without an end, n is the number so far."""
+        slopes, tally = now.slopes + space.decay / space.samples * now.point, []
+        if prior := space.prior:
+            if space.noise is None:
+                memory, tally = memory[:-2], _tallied(memory[-2], memory[-1], now.error)
+            samples, noise = tally or (space.samples, space.noise)
+            pull = noise * prior.precision / np.maximum(samples, 1)
+            # The step is implicit in the prior, so that a narrow one cannot make it unstable.
+            slopes = (slopes + pull * (now.point - prior.mean)) / (1 + self.rate * pull)
+        step, memory = self._windowed(slopes, memory, now.last)
+        return step, [*memory, *tally]
+
+    def _windowed(self, slopes: Any, memory: list[Any], last: Any) -> tuple[Any, list[Any]]:
         if not self._waits:
-            return self._step(now.slopes + decay, memory)
-        summed, samples = memory[0] + now.slopes, memory[1] + 1
-        step, averages = self._step(summed / samples + decay, memory[2:])
+            return self._step(slopes, memory)
+        summed, samples = memory[0] + slopes, memory[1] + 1
+        step, averages = self._step(summed / samples, memory[2:])
         done, waiting = (
             [step, 0 * summed, 0 * samples, *averages],
             [0, summed, samples, *memory[2:]],
         )
-        is_due = (samples >= self.window) | (now.last != 0)
+        is_due = (samples >= self.window) | (last != 0)
         step, *memory = either(is_due, done, waiting)
         return step, memory
 
@@ -102,7 +117,8 @@ class Descent(OnlineOptimizer):
         done = 0
         for (sweep,) in objective.streams(memory[0], 1):
             samples = min(self.window or 1, sweep.remaining)
-            summed = sweep.gradient(objective.stored(memory[0]), samples).weights
+            loss, summed, _ = sweep.gradient(objective.stored(memory[0]), samples)
+            objective.online_losses.append(np.full(samples, loss / samples))
             now = Evidence(
                 memory[0], objective.coordinates.by_point(summed) / samples, None, None, 1
             )
@@ -168,6 +184,14 @@ class Adam(Descent):
         faded = memory[2] * np.array(self.betas)
         direction = mean / (1 - faded[0]) / (np.sqrt(square / (1 - faded[1])) + 1e-8)
         return direction, [mean, square, faded]
+
+
+def _tallied(samples: Any, noise: Any, error: Any) -> list[Any]:
+    """The number of samples that had a target, and the mean square of their latest errors."""
+    seen = np.sum(np.where(error != 0, 1.0, 0.0))
+    counts, square = np.minimum(seen, 1), error @ error / np.maximum(seen, 1)
+    samples = samples + counts
+    return [samples, noise + counts * (square - noise) / np.clip(samples, 1, ERRORS_COUNTED)]
 
 
 def _check_decay_rates(given: Any, shape: tuple[int, ...], rule: str) -> None:

@@ -22,7 +22,8 @@ class ExtendedKalman(OnlineOptimizer):
     On a model that is linear in its weights it is recursive least squares.
 
     Args:
-        covariance: The initial variance of each weight, in units of its scale.
+        covariance: The initial variance of each weight, in units of its scale. A `Parameter` with
+            a prior starts from that prior's mean and variance instead.
         noise: The variance of the output error.
         drift: The variance added to each weight at every update.
         forgetting: Old samples fade by this factor at every update.
@@ -50,17 +51,24 @@ class ExtendedKalman(OnlineOptimizer):
     def _groups(self, space: Space) -> Indices:
         return space.units if self.decoupled else np.arange(len(space.start))[None]
 
-    def _precision(self, space: Space) -> Array:
-        """Weight decay is a prior belief that the weights are zero."""
-        return 1 / self.covariance + space.decay / self.noise
+    def _belief(self, space: Space) -> tuple[Array, Array]:
+        """The first mean and precision. Weight decay is a belief that the weights are zero."""
+        mean, precision = space.start, np.full(len(space.start), 1 / self.covariance)
+        if prior := space.prior:
+            # The filter counts each sample once in every pass, and as if it had the filter's noise.
+            factor = space.passes * (space.noise or self.noise) / self.noise
+            mean = np.where(prior.precision > 0, prior.mean, mean)
+            precision = np.where(prior.precision > 0, factor * prior.precision, precision)
+        total = precision + space.decay / self.noise
+        return mean * (precision / total), total
 
     def first_point(self, space: Space) -> Array:
-        return space.start / (self.covariance * self._precision(space))
+        return np.clip(self._belief(space)[0], space.lower, space.upper)
 
     def initial(self, space: Space) -> list[Array]:
         groups, cure = self._groups(space), "use decoupled=True, or nc.Adam(window=1)"
         check_size(groups.size * groups.shape[1], "covariances", MOST_COVARIANCES, cure)
-        return [np.eye(groups.shape[1]) / self._precision(space)[groups][:, None]]
+        return [np.eye(groups.shape[1]) / self._belief(space)[1][groups][:, None]]
 
     def update(self, memory: list[Any], now: Evidence, space: Space) -> tuple[Any, list[Any]]:
         used = (groups := self._groups(space)) >= 0
