@@ -77,10 +77,11 @@ from nncontrol.recurrent.gated import GRU, LSTM
 from nncontrol.recurrent.time_constants import TimeConstantNet
 from nncontrol.recurrent.time_lagged import TLFN
 from nncontrol.simulation.closed_loop import closed_loop
+from nncontrol.simulation.loop_comparison import compare_loops
 from nncontrol.simulation.scenario import Drift, Jump, Scenario
 from nncontrol.simulation.status import Status
 from nncontrol.simulation.study import study
-from nncontrol.training.comparison import compare
+from nncontrol.training.compare import compare
 from nncontrol.training.derivatives import gradient, jacobian
 from nncontrol.training.indirect import indirect_controller, indirect_loop
 from nncontrol.training.learner import Learner
@@ -180,6 +181,7 @@ __all__ = [
     "chirp",
     "closed_loop",
     "compare",
+    "compare_loops",
     "configuration1",
     "configuration2",
     "configuration3",

@@ -1,6 +1,7 @@
 """The figures of `compare` are those of the trained weights and of the method itself."""
 
 import control as ct
+import joblib
 import numpy as np
 import pytest
 from oracles import relative
@@ -18,9 +19,11 @@ def lag(pole):
 RECORD = nc.Record(U, lag(0.9).with_weights({"gain": 0.2})(U))
 
 
-def last_model(start, record, engine, optimizer, iterations):
+def last_model(start, record, engine, optimizer, iterations, **options):
     told = []
-    nc.train(start, record, engine, optimizer, iterations=iterations, callback=told.append)
+    nc.train(
+        start, record, engine, optimizer, iterations=iterations, callback=told.append, **options
+    )
     return told[-1].model
 
 
@@ -71,3 +74,93 @@ def test_divergence_twins_and_too_few_samples_to_hold_out():
     assert wild.table["trained loss"].to_dict() == {"BPTT 1": np.inf, "BPTT 2": np.inf}
     assert len(wild.plot().axes) == 6
     assert nc.compare(gain, record, engines, seeds=1).table["held-out loss"].isna().all()
+
+
+def narx(seed):
+    return nc.NARX(1, 1, 2).build(seed=seed)
+
+
+def test_factors_are_crossed_and_each_run_is_that_of_train():
+    engines, optimizers = (
+        [nc.RTRL(), nc.StaticBackprop()],
+        [nc.Adam(0.1), nc.Adam(0.01), nc.LBFGS()],
+    )
+    seen, held = RECORD[:200], RECORD[:90]
+    scores = {"first weight": lambda model: model.parameters[0]}
+    options = {"iterations": 8, "teacher_forcing": [0, 1], "validation": held, "score": scores}
+    result = nc.compare(narx, seen, engines, optimizers, seeds=3, **options)
+    assert len(result.runs) == 10 * 3
+    assert "StaticBackprop, LBFGS, free run is left out: L-BFGS" in repr(result)
+    name = "StaticBackprop, Adam(rate=0.1), forcing 1"
+    runs = result.runs.query("method == @name")
+    for seed, run in runs.set_index("seed").iterrows():
+        fit = nc.train(narx(seed), seen, engines[1], optimizers[0], iterations=8, teacher_forcing=1)
+        np.testing.assert_allclose(result.curves["training loss"][name, seed], fit.losses)
+        model = last_model(narx(seed), seen, engines[1], optimizers[0], 8, teacher_forcing=1)
+        assert run["first weight"] == pytest.approx(model.parameters[0])
+        for column, record in (("trained loss", seen), ("held-out loss", held)):
+            assert run[column] == pytest.approx(((model(record.u) - record.y) ** 2).sum() / 2)
+    ordered = sorted(runs["held-out loss"])
+    assert result.spread.loc[name, "held-out loss"].tolist() == ordered
+    assert result.table.loc[name, "held-out loss"] == ordered[1]
+    # Forcing cuts the only path through a delay.
+    errors = result.table["gradient error"]
+    assert errors[name] < 1e-12 < 0.01 < errors[name.replace("forcing 1", "free run")]
+
+
+@pytest.mark.parametrize("engine", [nc.RTRL(), nc.TruncatedBPTT(2, 1)], ids=str)
+def test_the_online_loss_is_that_of_each_sample_before_it_is_learnt(engine):
+    u, y = np.random.default_rng(0).normal(size=(2, 80))
+    optimizers = {"LMS": nc.GradientDescent(0.1), "RLS": nc.ExtendedKalman(2.0)}
+    records = [nc.Record(u[:50], y[:50]), nc.Record(u[50:], y[50:])]
+    options = {"online": True, "seeds": 1, "validation": records[0]}
+    result = nc.compare(nc.Gain(1.0, trainable=True), records, [engine], optimizers, **options)
+    for name in optimizers:
+        w, p, losses = 1.0, 2.0, []
+        for x, target in zip(u, y, strict=True):
+            losses.append((w * x - target) ** 2 / 2)
+            p = p / (1 + p * x * x) if name == "RLS" else 0.1
+            w -= p * x * (w * x - target)
+        row = result.table.loc[name]
+        assert row["online loss"] == pytest.approx(sum(losses))
+        assert row["held-out loss"] == pytest.approx(((w * u - y)[:50] ** 2).sum() / 2)
+        curve = result.curves["loss per sample"][name, 0]
+        np.testing.assert_allclose(curve, np.reshape(losses, (40, 2)).mean(axis=1))
+
+
+def test_runs_are_alike_on_any_number_of_cores():
+    tables = []
+    for cores in (1, 2):
+        with joblib.parallel_config(n_jobs=cores):
+            runs = nc.compare(narx, RECORD, [nc.RTRL()], iterations=5).runs
+        tables.append(runs.drop(columns=["seconds", "ns per sample"]))
+    assert tables[0].equals(tables[1])
+
+
+def test_a_plot_has_each_seed_as_a_point_and_bands_between_quartiles():
+    result = nc.compare(narx, RECORD, [nc.RTRL()], iterations=5, seeds=5)
+    points, curves = result.plot("training loss", "held-out loss").axes
+    assert (points.get_xlabel(), curves.get_ylabel()) == ("held-out loss", "training loss")
+    np.testing.assert_array_equal(points.lines[0].get_xdata(), result.runs["held-out loss"])
+    ordered = np.sort([fit.losses for fit in result.fits["RTRL"]], axis=0)
+    np.testing.assert_array_equal(curves.lines[0].get_ydata(), ordered[2])
+    assert set(curves.collections[0].get_paths()[0].vertices[:, 1]) == {*ordered[1], *ordered[3]}
+    with pytest.raises(ValueError, match="no panel 'loss'; choose from"):
+        result.plot("loss")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"optimizer": []}, "optimizer is empty"),
+        ({"optimizer": ["Adam"]}, "each optimizer must be"),
+        ({"optimizer": nc.LBFGS(), "online": True}, "LBFGS cannot run online"),
+        ({"engines": [nc.BPTT(), nc.StaticBackprop()], "optimizer": nc.LBFGS()}, "L-BFGS searches"),
+        ({"teacher_forcing": [0, 2]}, "teacher_forcing"),
+        ({"teacher_forcing": [0, 1]}, "wired back"),
+        ({"score": 3}, "score must be"),
+    ],
+)
+def test_mistakes(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        nc.compare(lag(0.5), RECORD, **{"engines": [nc.RTRL()], "iterations": 2} | options)

@@ -128,13 +128,17 @@ def _named(group: Any, what: str) -> dict[Any, Any]:
     return dict(enumerate(group if isinstance(group, list | tuple) else [group]))
 
 
-def _run(job: tuple[Regulator, Any, Any, int], reference: ArrayLike, x0: Any) -> dict[str, Any]:
+def own_copy(plant: Any) -> Any:
+    """Each run gets its own copy of a plant that may have a state of its own."""
     import cloudpickle
 
+    return plant if isinstance(plant, Diagram) else cloudpickle.loads(cloudpickle.dumps(plant))
+
+
+def _run(job: tuple[Regulator, Any, Any, int], reference: ArrayLike, x0: Any) -> dict[str, Any]:
     controller, plant, scenario, seed = job
     try:
-        # Each run gets its own copy of a plant that may have a state of its own.
-        own = plant if isinstance(plant, Diagram) else cloudpickle.loads(cloudpickle.dumps(plant))
+        own = own_copy(plant)
         scenario = scenario(np.random.default_rng([seed, 1])) if callable(scenario) else scenario
         run = closed_loop(own, controller, reference, x0=x0, scenario=scenario, seed=seed)
         return {measure: float(np.fmax.reduce(getattr(run, measure))) for measure in MEASURES}

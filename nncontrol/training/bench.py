@@ -1,25 +1,29 @@
-"""What `compare` measures of one engine."""
+"""What `compare` measures of one method."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from time import perf_counter
-from typing import NamedTuple
+from functools import cache, partial
+from time import perf_counter, thread_time
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
 from nncontrol.diagrams.simulation import DivergenceError
 from nncontrol.engines.bptt import BPTT
 from nncontrol.engines.engine import Engine
+from nncontrol.engines.fixed_point import FixedPoint
 from nncontrol.records.record import Record, Records
 from nncontrol.training.derivatives import gradient
 from nncontrol.training.fit import Fit
+from nncontrol.training.methods import Forcing, Method
 from nncontrol.training.monitor import INTERRUPTED
 from nncontrol.training.objective import Objective
-from nncontrol.training.optimizers.optimizer import DIVERGED, Optimizer
+from nncontrol.training.optimizers.optimizer import DIVERGED
 from nncontrol.training.problem import Problem
 from nncontrol.training.standardising import Criterion, standardised
 from nncontrol.training.train import Progress, train
@@ -37,12 +41,25 @@ MOST_TIMINGS, TIMING_SECONDS = 30, 0.05
 
 
 class Run(NamedTuple):
-    """One training. `models` are some along it by iteration, and the losses are those of the last."""
+    """One training, with some models along it and their gradient errors, by iteration.
+
+    The losses are those of the last model, and the seconds are of the CPU.
+    """
 
     fit: Fit
     models: dict[int, Diagram]
-    loss: float
-    held_out_loss: float
+    errors: dict[int, float]
+    seconds: float
+    loss: float = np.inf
+    held_out_loss: float = np.inf
+
+    @property
+    def model(self) -> Diagram:
+        return self.models[max(self.models)]
+
+    @property
+    def diverged(self) -> bool:
+        return self.fit.status.startswith(DIVERGED)
 
 
 @dataclass(frozen=True)
@@ -73,8 +90,15 @@ class Bench:
         sizes = {"inputs": batch.u.shape[1], "outputs": batch.y.shape[1]}
         return [Record(u.T, y.T, dt=batch.dt, **sizes) for u, y in batch.records()]
 
-    def _objective(self, diagram: Diagram, engine: Engine, batch: Batch | None = None) -> Objective:
-        return Objective(Problem.on(diagram, batch or self.batch, engine, "squared", self.weights))
+    def _objective(
+        self, diagram: Diagram, engine: Engine, share: float = 0, batch: Batch | None = None
+    ) -> Objective:
+        """`share` is that of teacher forcing."""
+        batch = batch or self.batch
+        if share:
+            forced = batch._replace(u=forcing_inputs(batch.u, batch.y, share))
+            diagram, batch = teacher_forced(diagram), forced
+        return Objective(Problem.on(diagram, batch, engine, "squared", self.weights))
 
     def start(self, seed: int) -> Diagram:
         if not seed:
@@ -84,11 +108,11 @@ class Bench:
         point[:weights] += SCATTER * np.random.default_rng(seed).normal(size=weights)
         return self.diagram.with_parameters(objective.at(point).diagram.parameters)
 
-    def trained(
-        self, start: Diagram, engine: Engine, optimizer: Optimizer, iterations: int
-    ) -> Run | None:
+    def trained(self, start: Diagram, method: Method, iterations: int) -> Run | None:
         """None if the start itself diverges. A training that does has infinite losses."""
-        models, every, records = {0: start}, 1, self.records
+        from joblib import parallel_config
+
+        models, every, (engine, optimizer, forcing, *_) = {0: start}, 1, method
 
         def keep(now: Progress) -> None:
             # The training may end at any iteration, so those kept thin out as it goes on.
@@ -101,34 +125,50 @@ class Bench:
                 for iteration in [k for k in models if k % every and k != now.iteration]:
                     del models[iteration]
 
+        options: dict[str, Any] = {"teacher_forcing": forcing or None, "progress": False}
+        training = partial(train, start, self.records, engine, optimizer, **options)
         try:
-            # The first call compiles, and the second is timed.
-            train(start, records, engine, optimizer, iterations=1, progress=False)
-            fit = train(
-                start,
-                records,
-                engine,
-                optimizer,
-                iterations=iterations,
-                callback=keep,
-                progress=False,
-            )
+            # The first call compiles. The second is timed, so it has to stay on this thread.
+            with parallel_config(n_jobs=1):
+                training(iterations=1)
+                began = thread_time()
+                fit = training(iterations=iterations, callback=keep)
+                seconds = thread_time() - began
         except DivergenceError:
             return None
         if fit.status == INTERRUPTED:
             raise KeyboardInterrupt
-        if fit.status.startswith(DIVERGED):
-            return Run(fit, models, np.inf, np.inf)
-        if np.isnan(self.held_out.y).all():
-            return Run(fit, models, fit.losses[-1], np.nan)
-        judge = self._objective(models[max(models)], engine, self.held_out)
-        return Run(fit, models, fit.losses[-1], judge.value(judge.start))
+        run = Run(fit, models, self.errors(engine, models, forcing, iterations), seconds)
+        if run.diverged:
+            return run
+        loss, held = (self._loss(run.model, engine, x) for x in (self.batch, self.held_out))
+        return run._replace(loss=loss, held_out_loss=held)
 
-    def errors(self, engine: Engine, models: dict[int, Diagram]) -> dict[int, float]:
+    def _loss(self, model: Diagram, engine: Engine, batch: Batch) -> float:
+        if np.isnan(batch.y).all():
+            return np.nan
+        judge = self._objective(model, engine, batch=batch)
+        return judge.value(judge.start)
+
+    def errors(
+        self,
+        engine: Engine,
+        models: dict[int, Diagram],
+        forcing: Forcing = None,
+        iterations: int = 1,
+    ) -> dict[int, float]:
         """The relative error of the gradient at each model, in the optimizer's coordinates."""
-        exact, own = (self._objective(self.diagram, one) for one in (BPTT(), engine))
+        # BPTT does not differentiate the error at rest, so it is no measure of that gradient.
+        if isinstance(engine, FixedPoint):
+            return {}
+
+        @cache
+        def objectives(share: float) -> list[Objective]:
+            return [self._objective(self.diagram, one, share) for one in (BPTT(), engine)]
+
         errors, first = {}, 0.0
         for iteration, model in models.items():
+            exact, own = objectives(_share(forcing, iteration / iterations))
             point = exact.coordinates.point(model.parameters)
             with np.errstate(all="ignore"):
                 truth, found = exact.gradient(point)[1], own.gradient(point)[1]
@@ -137,9 +177,15 @@ class Bench:
                     errors[iteration] = float(np.linalg.norm(found - truth)) / size
         return errors
 
-    def cost(self, engine: Engine) -> dict[str, float]:
+    def missed(self, method: Method) -> int:
+        """How many weights get no gradient, though they affect the output."""
+        owners = self.diagram.weights.owners()
+        return sum(map(owners.count, method.engine.starved(self.diagram)))
+
+    def cost(self, engine: Engine, forcing: Forcing = None) -> dict[str, float]:
         """The best of a few timings of a gradient, and the memory that it needs."""
-        problem, times = self._objective(self.diagram, engine).problem, list[float]()
+        problem = self._objective(self.diagram, engine, _share(forcing, 0)).problem
+        times = list[float]()
         while len(times) < 2 or (len(times) < MOST_TIMINGS and sum(times[1:]) < TIMING_SECONDS):
             began = perf_counter()
             problem.gradient()
@@ -151,6 +197,10 @@ class Bench:
             "ns per sample": 1e9 * min(times) / self.batch.samples,
             "memory, kB": numbers * np.dtype(float).itemsize / 1000,
         }
+
+
+def _share(forcing: Forcing, done: float) -> float:
+    return forcing(done) if callable(forcing) else forcing or 0
 
 
 def _split(batch: Batch) -> tuple[Batch, Batch]:
