@@ -45,7 +45,7 @@ def bptt():
 
 
 def rtrl():
-    """A small recurrent net in batch, with each engine's best optimizer."""
+    """A small recurrent net in batch, by an optimizer of Jacobians and one of gradients."""
     plant = resonance(0.9)
     return nc.compare(
         lambda seed: nc.Elman(1, 1, 4, seed=seed),

@@ -126,7 +126,7 @@ def compare(
         f"{'Online training' if online else 'Training'} by {names}",
         pd.DataFrame(rows),
         (*["online loss"] * bool(online), "held-out loss", *scores),
-        _curves(runs, online),
+        _curves(runs, online, iterations),
         truncation,
         fits,
         notes,
@@ -205,7 +205,9 @@ def _scored(score: Score, model: Diagram) -> float:
         return np.inf
 
 
-def _curves(runs: dict[tuple[str, int], Run | None], online: bool) -> dict[str, Any]:
+def _curves(
+    runs: dict[tuple[str, int], Run | None], online: bool, iterations: int
+) -> dict[str, Any]:
     import pandas as pd
 
     def frame(curve: Callable[[Run], Any], along: str = "iteration") -> Any:
@@ -220,7 +222,7 @@ def _curves(runs: dict[tuple[str, int], Run | None], online: bool) -> dict[str, 
         return {"loss per sample": losses, **errors}
     # A training that has ended stays where it ended.
     losses = frame(lambda run: np.append(run.fit.losses, [np.inf] * run.diverged)).ffill()
-    return {"training loss": losses, **errors}
+    return {"training loss": losses.loc[:iterations], **errors}
 
 
 def _truncation(
