@@ -16,6 +16,7 @@ from nncontrol.diagrams.wiring import Wiring
 from nncontrol.engines.engine import Engine, Keyed
 from nncontrol.engines.forward import keyed
 from nncontrol.engines.losses import Cost, Loss
+from nncontrol.engines.rtrl import RTRL
 from nncontrol.engines.traced_losses import differentiable
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import lift, symbol
@@ -49,6 +50,10 @@ class Learner(Diagram):
         output_weights: The weight of the loss on each output that learns.
         update_first: Whether the outputs that do not learn, and the next state, use w(k+1). A
             controller then acts at once on the error that it has just measured.
+        correct_state: Whether the diagram's state also moves by dx/dw times each step, to where
+            the new weights would have led. With the Kalman optimizer this is the two-stage Kalman
+            filter, and it lets weights learn faster than the diagram settles. It needs `RTRL`, and
+            includes `update_first`.
     """
 
     learns = True
@@ -65,10 +70,13 @@ class Learner(Diagram):
         loss: str | Loss = "squared",
         output_weights: ArrayLike = 1.0,
         update_first: bool = False,
+        correct_state: bool = False,
         name: str = "learner",
     ) -> None:
         inner = as_diagram(diagram)
         _check(inner, engine, optimizer)
+        if correct_state and not isinstance(engine, RTRL):
+            raise ValueError(f"correct_state needs dx/dw, which {engine} does not keep; use RTRL")
         learnt, targets = _targets(inner, target)
         _check_reach(
             inner, engine, [i for i, x in zip(learnt, targets, strict=True) if x] or learnt
@@ -85,7 +93,9 @@ class Learner(Diagram):
         )
         wired = [x for x in (*targets, rate) if x]
         signals = [*targets, rate, None]
-        self._build(name, inner, engine, learning, coordinates, learnt, signals, update_first)
+        self._build(
+            name, inner, engine, learning, coordinates, learnt, signals, update_first, correct_state
+        )
         self.inputs = (*inner.input_labels, *wired)
 
     def _build(
@@ -98,6 +108,7 @@ class Learner(Diagram):
         learnt: Sequence[int],
         signals: Sequence[str | None],
         update_first: bool = False,
+        correct_state: bool = False,
         any_units: bool = False,
     ) -> Indices:
         """`signals` are the targets, the rate and the end of a record. Each is an input or None.
@@ -119,7 +130,13 @@ class Learner(Diagram):
         frame = Coordinates(None, None, None, coordinates.bias) if any_units else coordinates
         key = tuple(None if field is None else field.tobytes() for field in frame)
         graph, sensitivities, order = learner_step(
-            keyed(engine), inner.structure, (*learnt,), update, Keyed(key, frame), update_first
+            keyed(engine),
+            inner.structure,
+            (*learnt,),
+            update,
+            Keyed(key, frame),
+            update_first or correct_state,
+            correct_state,
         )
 
         flat = np.concatenate([part.ravel() for part in memory])

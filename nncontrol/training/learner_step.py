@@ -46,6 +46,7 @@ def learner_step(
     update: Graph,
     coordinates: Keyed[Coordinates],
     update_first: bool,
+    correct_state: bool,
 ) -> LearnerStep:
     """`update` takes the further inputs, y, dy/dpoint and the memory, whose first part is the point.
     It gives the error and the next memory.
@@ -54,7 +55,8 @@ def learner_step(
     """
     structure = with_outputs(whole, learnt)
     step = structure.step()
-    recursion = _by_weights_alone(engine.value.recursion(structure, step))
+    watched = concatenate([step.y, step.x]) if correct_state else step.y
+    recursion = _by_weights_alone(engine.value.recursion(structure, step._replace(y=watched)))
     given, _, _, *memory = update.symbols()
     places = _places(whole.masks)
     order = np.concatenate([place.ravel() for place in places])
@@ -83,15 +85,18 @@ def learner_step(
     ]
     weights = weights_of(remembered[0])
     y, rows = at(weights, [step.y, structure.in_parameter_order(recursion.outputs)])
-    error, *updated = update(given, y, frame.by_point(rows), *remembered)
+    error, *updated = update(given, y, frame.by_point(rows[: y.size]), *remembered)
     needed = set(ordered(x for x, cut in zip(updated, per_weight, strict=True) if not cut))
     updated = [
         by_array(x, needed) if cut else x for x, cut in zip(updated, per_weight, strict=True)
     ]
 
     acting = weights_of(updated[0][np.argsort(order)]) if update_first else weights
-    following, others, *sensitivities = at(
-        acting, [*whole.graph(step.x, step.u, *step.weights), *recursion.following]
+    state = step.x + rows[y.size :] @ (acting - weights) if correct_state else step.x
+    # The state is made from the weights' symbols too, so it goes in after them.
+    stepped = whole.graph(later := symbol(step.x.size), step.u, *step.weights)
+    following, others, *sensitivities = substitute(
+        at(acting, [*stepped, *recursion.following]), {later: state}
     )
     own = {output: row for row, output in enumerate(learnt)}
     outputs = bundle([(y, own[i]) if i in own else (others, i) for i in range(others.size)])
