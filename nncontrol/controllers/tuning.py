@@ -11,7 +11,7 @@ import numpy as np
 from nncontrol import display
 from nncontrol.arrays import Array
 from nncontrol.blocks.equations import parameters_of, run_inside
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
 from nncontrol.identification.model import consensus, delay_line
@@ -41,14 +41,16 @@ SHORTEST_HOLD, LONGEST_HOLD = 30, 3000
 # One percent less error is worth this much more movement of the actuator, in percent.
 MOVEMENT_PER_ERROR = 10.0
 RESTLESSNESS_COST = 10.0
-FACTORS = (10.0, 3.0, 1.7)
+# The search's steps, as factors, and the least gain for which each is taken. The leap crosses the
+# plateau on which a setting does nothing, and has to gain more than a few runs could by chance.
+STEPS = (10, 2e-3), (10, 2e-3), (1000, 0.15), (3, 2e-3), (3, 2e-3), (1.7, 2e-3), (1.7, 2e-3)
 
 
 class Stand:
     """Some of the model's members as a plant in the user's units, with a sluggish actuator and
     movable poles."""
 
-    def __init__(self, task: Task, chosen: Sequence[int]) -> None:
+    def __init__(self, task: ControlProblem, chosen: Sequence[int]) -> None:
         self.task, self.chosen = task, chosen
         self.members = members = [task.model.members[i].frozen() for i in chosen]
         (inward, outward), lags = task.model.scalings, task.lags
@@ -105,24 +107,24 @@ class Stand:
         )
 
 
-def hold_time(task: Task) -> int:
+def hold_time(task: ControlProblem) -> int:
     """For how long a rehearsal holds a set point: until the reference model has settled, and the
     plant has had time to answer."""
     wanted = max(2 * (task.settling + task.dead_time) + 15, task.dynamics.samples.max())
     return int(np.clip(wanted, SHORTEST_HOLD, LONGEST_HOLD))
 
 
-def _set_points(task: Task, visited: Any) -> Array:
+def _set_points(task: ControlProblem, visited: Any) -> Array:
     """Rows of set points that lead to these rest points in turn."""
     settled = task.model.scalings[1].outward(np.array([task.points[i].y for i in visited]))
     return np.repeat(settled @ np.linalg.inv(task.reference.gain).T, hold_time(task), axis=0)
 
 
-def usual_measured(task: Task) -> Array:
+def usual_measured(task: ControlProblem) -> Array:
     return task.model.experience.inputs.mean(axis=0)[task.measured, None]
 
 
-def stage(task: Task, r: Array, scenario: Scenario, held: Array) -> Setting:
+def stage(task: ControlProblem, r: Array, scenario: Scenario, held: Array) -> Setting:
     """The setting of a run on the model, with the measured inputs at their usual values."""
     time, sizes = np.arange(len(r), dtype=float), (task.moves, task.outputs, len(task.measured))
     drawn = replace(scenario, measured=usual_measured(task)).drawn(time, *sizes, task.seed)
@@ -148,7 +150,7 @@ def rehearse(controller: Controller) -> LoopResponse:
 class Rehearsals:
     """Runs with set-point steps, noise, and an upset midway, on models that are each somewhat wrong."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         self.task, self.runs = task, list[tuple[Diagram, Array, Setting]]()
         random, members = np.random.default_rng(task.seed), len(task.model.members)
         # Where the members disagree the data say little, and the loop must not depend on it.
@@ -230,13 +232,13 @@ class Rehearsals:
 
         best = np.array([controller.weights[name] for name in names])
         low, high = np.transpose(list(bounds.values()))
-        moves = [factor**unit for factor in np.repeat(FACTORS, 2) for unit in np.eye(len(names))]
+        moves = [(step**unit, gain) for step, gain in STEPS for unit in np.eye(len(names))]
         with display.progress_bar(len(moves), "tuning") as bar:
-            for move in moves:
+            for move, gain in moves:
                 for _ in range(4):
                     lowest, rivals = cost(best), np.clip([best * move, best / move], low, high)
                     costs = in_threads(cost, list(rivals))
-                    if min(costs) > lowest - 2e-3:
+                    if min(costs) > lowest - gain:
                         break
                     best = rivals[np.argmin(costs)]
                 bar.update()
