@@ -1,4 +1,4 @@
-"""The default controller beside a PID and an MPC that are both given unfair knowledge.
+"""The default and the neural design beside a PID and an MPC that are both given unfair knowledge.
 
     python benchmarks/tracking.py [plant ...]
 
@@ -151,12 +151,13 @@ def failures(plant: plants.Plant, controller: nc.Controller, runs: int) -> int:
     return failed
 
 
-def main() -> None:
-    names = sys.argv[1:] or list(PLANTS)
+def measure(design: nc.Design, names: list[str]) -> None:
     rows, ratios = [], []
     for name in names:
         plant = PLANTS[name]()
-        controller = nc.design_controller(identified(name), plant.reference_model, plant.limits)
+        controller = nc.design_controller(
+            identified(name), plant.reference_model, plant.limits, design=design
+        )
         error, movement = scored(plant, controller)
         failed = failures(plant, controller, -(-1000 // len(PLANTS)))
         controller.adapting = False
@@ -173,7 +174,7 @@ def main() -> None:
         print(*rows[-1], file=sys.stderr)
     means = [f"{x:.2f}" for x in np.exp(np.log(ratios).mean(axis=0))]
     head = [
-        "plant",
+        type(design).__name__,
         "RMS error",
         "/ MPC",
         "movement / MPC",
@@ -185,4 +186,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for design in (nc.Adaptive(), nc.NeuralIndirect()):
+        measure(design, sys.argv[1:] or list(PLANTS))

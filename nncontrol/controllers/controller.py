@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from nncontrol.arrays import Array, Indices, vector
 from nncontrol.backends.native.loop import Loop, compiled
 from nncontrol.controllers.specification import Specification
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.structure import Structure
@@ -101,12 +101,12 @@ class Controller:
 
     @property
     def model(self) -> Model | None:
-        return self.specification.model if isinstance(self.specification, Task) else None
+        return self.specification.model if isinstance(self.specification, ControlProblem) else None
 
     @property
-    def task(self) -> Task:
+    def task(self) -> ControlProblem:
         """Its control problem, for whatever runs it on its model."""
-        if not isinstance(self.specification, Task):
+        if not isinstance(self.specification, ControlProblem):
             raise ValueError(
                 f"the controller {self.diagram.name!r} has no model to run on; give model= to "
                 "nc.as_controller, or use nc.closed_loop with a plant"

@@ -14,7 +14,7 @@ from nncontrol.controllers.designs.neural_indirect import training_problem
 from nncontrol.controllers.known_model import with_ranges
 from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.review import check_model, obstacles, safeguards
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.identification.model import Model
@@ -98,7 +98,7 @@ def _task(
     safe_input: ArrayLike | None = None,
     adapt: bool = True,
     dt: float | None = None,
-) -> Task:
+) -> ControlProblem:
     plant = as_diagram(model)
     moved = chosen_inputs(plant.input_labels, manipulated)
     _check_size(plant)
@@ -121,7 +121,7 @@ def _task(
         scaled = with_ranges(plant, float(dt), *bounds, reference.settling())
     scale = (-np.inf, np.inf) if sensor_range is None else sensor_range
     reference = reference.for_scaled(scaled.scalings[1].spread)
-    task = Task(
+    task = ControlProblem(
         reference,
         bounds,
         rate_pair(rate_limits, len(moved)),

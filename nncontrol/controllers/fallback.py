@@ -6,7 +6,7 @@ import numpy as np
 
 from nncontrol.controllers.law import Memory, Rest
 from nncontrol.controllers.readings import Verdict
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 
 # An output within this share of its span, noise aside, is at its set point.
 SETTLED = 0.05
@@ -24,7 +24,7 @@ class Fallback:
         healthy_input: The steady input for the set point, plus that, at the last live reading.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         self.task, self.moved = task, task.scaling(task.manipulated)
         self.band = SETTLED * np.ptp(task.output_range, axis=0) + 3 * task.noise
         self.rate = 1 / (1 + AVERAGED * task.settling)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nncontrol.controllers.law import Memory, Now
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 
 # The loop hunts when an input turns this often in a row, each time by this share of its range.
 TURNS, SWING = 5, 0.06
@@ -18,7 +18,7 @@ FADING = 0.25, 50
 class Hunting:
     """Its "calm" multiplies the caution of the law and of the identifier."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         self.usable_range = task.usable_range
         self.rates = task.rates / task.scaling(task.manipulated).spread
         self.swing = SWING * np.ptp(task.usable_range, axis=0)

@@ -15,7 +15,7 @@ import numpy as np
 from nncontrol.blocks.equations import run_inside
 from nncontrol.controllers.hunting import Hunting
 from nncontrol.controllers.law import Memory, Now, Rest
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.graph.dual import linearised
 from nncontrol.graph.symbols import concatenate
 from nncontrol.identification.model import delay_line
@@ -54,12 +54,13 @@ class Belief(NamedTuple):
 
 
 class Identifier:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem, learns: bool = True) -> None:
+        """Unless it `learns`, it has no weights, and only estimates the state and disturbances."""
         assert task.core.prior is not None
         self.task, self.core, self.hunting = task, task.core, Hunting(task)
         n, nu, m = task.core.nstates, task.moves, task.outputs
-        self.moving_poles = n * nu <= MOST_STATE_WEIGHTS
-        self.weight_count = nu + n * nu * self.moving_poles
+        self.moving_poles = learns and n * nu <= MOST_STATE_WEIGHTS
+        self.weight_count = nu * learns + n * nu * self.moving_poles
         self.ends = np.cumsum([n, nu, m])
         logged = task.input_range[:, task.manipulated]
         self.known_inputs = logged + 0.05 * np.ptp(logged, axis=0) * [[-1], [1]]
@@ -75,6 +76,8 @@ class Identifier:
 
     def _learnt(self, weights: Any, change: Any) -> Any:
         nu = self.task.moves
+        if not self.weight_count:
+            return 0
         by_state = weights[nu:].reshape(nu, -1) @ change[nu:] if self.moving_poles else 0
         return weights[:nu] * change[:nu] + by_state
 
@@ -91,10 +94,8 @@ class Identifier:
         return self._run(b, x, late, p)[1] + b.bias
 
     def _weight_variances(self, p: Any) -> Any:
-        nu = self.task.moves
-        return np.concatenate(
-            [p.gain_variance * np.ones(nu), p.pole_variance * np.ones(self.weight_count - nu)]
-        )
+        is_gain = np.arange(self.weight_count) < self.task.moves
+        return np.where(is_gain, p.gain_variance, p.pole_variance)
 
     def at_rest(self, rest: Rest, p: Any) -> Memory:
         task, n = self.task, self.core.nstates
@@ -123,35 +124,31 @@ class Identifier:
         pivot = np.where(active, b.pivot, here)
         b = b._replace(load=b.load + self._learnt(b.weights, pivot - b.pivot), pivot=pivot)
 
-        alarm = self._alarm(memory["surprise"])
-        drift = self._drift(alarm, memory["calm"], active, p)
-        covariance = self._gated(memory["covariance"], active, p) + drift
-        noise = memory["noisiness"] * task.noise**2
-        found, covariance, error, spread = self._filtered(b, covariance, noise, late, now, p)
+        found, of_filter, _ = self.filtered(b, memory, late, now, p, memory["calm"], active)
+        error, alarm = of_filter["last_error"], self.alarm(memory["surprise"])
 
         # Weights under which the errors stay large are given up for the design's.
         distress = np.where(now.stirred, 0, 0.98 * memory["distress"] + 0.02 * np.sum(error**2))
         fallen_back = (distress > UNACCEPTABLE) & np.any(b.weights != 0) & now.learning
         taken = np.where(self._believable(found.weights) & active, found.weights, b.weights)
-        b = self._bounded(found._replace(weights=np.where(fallen_back, 0, taken)), here)
+        b = self.bounded(found._replace(weights=np.where(fallen_back, 0, taken)), here)
 
         remembered = self.hunting.updated(memory, now, alarm > 0, p) | {
             "estimate": concatenate(b[:-1]),
-            "covariance": covariance,
             "pivot": pivot,
             "line": line,
-            "surprise": (1 - FORGETTING) * memory["surprise"] + FORGETTING * error / spread,
             "distress": distress,
-            "last_error": error,
-            "noisiness": _noisiness(memory, error, spread, now, p),
         }
-        return b, remembered, fallen_back
+        return b, remembered | of_filter, fallen_back
 
-    def _filtered(
-        self, b: Belief, covariance: Any, noise: Any, late: Any, now: Now, p: Any
-    ) -> tuple[Belief, Any, Any, Any]:
-        """One step of the filter, its covariance, and the prediction's error with its expected size."""
+    def filtered(
+        self, b: Belief, memory: Memory, late: Any, now: Any, p: Any, calm: Any = 1, active: Any = 0
+    ) -> tuple[Belief, Memory, Any]:
+        """One step of the filter on `now.y`, its own new memory, and the innovation's deviation."""
         n, before = self.core.nstates, concatenate(b[:-1])
+        drift = self._drift(self.alarm(memory["surprise"]), calm, active, p)
+        covariance = self._gated(memory["covariance"], active, p) + drift
+        noise = memory["noisiness"] * self.task.noise**2
 
         def linearised_at(function: Any, estimate: Any) -> tuple[Any, Any]:
             return linearised(lambda e: function(self.belief(e, b.pivot), e[:n], late, p), estimate)
@@ -165,14 +162,21 @@ class Identifier:
         change, covariance, spread = kalman_update(
             covariance, now.seen[:, None] * sensitivity, noise, error
         )
-        return self.belief(predicted + change, b.pivot), covariance, error, np.sqrt(np.diag(spread))
+        spread = np.sqrt(np.diag(spread))
+        remembered = {
+            "covariance": covariance,
+            "surprise": (1 - FORGETTING) * memory["surprise"] + FORGETTING * error / spread,
+            "last_error": error,
+            "noisiness": _noisiness(memory, error, spread, now, p),
+        }
+        return self.belief(predicted + change, b.pivot), remembered, spread
 
     def _believable(self, weights: Any) -> Any:
         gains, others = 1 + weights[: self.task.moves], weights[self.task.moves :]
         in_range = np.all((gains > GAIN_RANGE[0]) & (gains < GAIN_RANGE[1]))
         return in_range & np.all(abs(others) < LARGEST_WEIGHT)
 
-    def _bounded(self, b: Belief, regressors: Any) -> Belief:
+    def bounded(self, b: Belief, regressors: Any) -> Belief:
         """A load that took the model beyond its data could never be unlearnt there."""
         unloaded = regressors[: self.task.moves] + self._learnt(b.weights, regressors - b.pivot)
         low, high = self.known_inputs - unloaded
@@ -194,7 +198,7 @@ class Identifier:
         # Each new stir begins with the weights as uncertain as they were at first.
         return covariance * np.outer(kept, kept) + np.diag(np.where(kept == 0, bounds, 0))
 
-    def _alarm(self, surprise: Any) -> Any:
+    def alarm(self, surprise: Any) -> Any:
         """By how much the trend of the errors exceeds what noise would give."""
         trend = np.sum(surprise**2) * (2 - FORGETTING) / FORGETTING
         return np.clip(trend - SURPRISING**2 - self.task.outputs + 1, 0, 100)

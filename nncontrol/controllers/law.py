@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from nncontrol.blocks.equations import Equations
 from nncontrol.controllers.specification import Specification
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.tracing import Values
@@ -150,7 +150,7 @@ class Law(ABC):
     # Whether it has weights that change online.
     adapts = False
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         self.task = task
         self.parameters: dict[str, ArrayLike] = {}
 

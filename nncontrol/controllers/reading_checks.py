@@ -9,7 +9,7 @@ from nncontrol.controllers.fallback import Fallback
 from nncontrol.controllers.law import Memory, Rest
 from nncontrol.controllers.readings import Readings
 from nncontrol.controllers.rest_map import RestMap
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.parameters import constant
 from nncontrol.graph.symbols import lift, symbol
 
@@ -22,7 +22,7 @@ class ReadingChecks:
     """Until it is `informed`, its memory comes from an operating point: the one that `reset` has
     put in "start", or else an estimate from the first good reading."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         self.task, self.moved = task, task.scaling(task.manipulated)
         self.readings, self.fallback, self.rest_map = Readings(task), Fallback(task), RestMap(task)
 

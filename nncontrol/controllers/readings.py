@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nncontrol.controllers.law import Memory, Rest
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.controllers.wild_samples import CONFIRMATIONS, LARGEST, NOISE_PEAK, Believed
 
 # A load may drive the plant this many times as fast as the actuator can.
@@ -96,7 +96,7 @@ class Readings:
         grace: The extra time that a slow sensor has been taking.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         self.task, dynamics = task, task.dynamics
         self.span, room = np.ptp(task.output_range, axis=0), np.ptp(task.usable_range, axis=0)
         self.gate = np.maximum(

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 
 
 class RestMap:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         self.task, y = task, np.array([point.y for point in task.points])
         pieces = max(2, len(y) // task.outputs**2 - 2)
         knots = np.linspace(y.min(axis=0), y.max(axis=0), pieces)

@@ -5,7 +5,7 @@ import numpy as np
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.dynamics import step_response
 from nncontrol.controllers.specification import Unmodelled
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.controllers.tuning import rehearse
 from nncontrol.controllers.wild_samples import LARGEST
 from nncontrol.diagrams.simulation import DivergenceError
@@ -15,7 +15,7 @@ from nncontrol.simulation.status import Status
 WORSE_THAN_NOTHING = 2.5
 
 
-def check_model(task: Task) -> None:
+def check_model(task: ControlProblem) -> None:
     """Refuse a task that no controller could carry out."""
     model, (low, high) = task.model, task.limits
     logged = model.experience.inputs[:, task.manipulated]
@@ -43,7 +43,7 @@ def check_model(task: Task) -> None:
             )
 
 
-def safeguards(task: Task) -> list[str]:
+def safeguards(task: ControlProblem) -> list[str]:
     """What the controller does without a reading, in words."""
     model, lines = task.model, []
     for output, name in enumerate(model.output_labels):

@@ -17,7 +17,7 @@ from nncontrol.controllers.law import ControlLaw, Memory, Now, Rest
 from nncontrol.controllers.model_free_checks import ModelFreeChecks
 from nncontrol.controllers.reading_checks import ReadingChecks
 from nncontrol.controllers.specification import Specification, Unmodelled
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.controllers.wild_samples import LARGEST
 from nncontrol.diagrams.connections import connect
 from nncontrol.diagrams.diagram import Diagram
@@ -102,7 +102,7 @@ class Supervisor:
         inputs = self._ports("y applied measured goal ym r_valid commanded")
         if isinstance(task, Unmodelled):
             return ModelFreeChecks(task).block(inputs, learning)
-        assert isinstance(task, Task)
+        assert isinstance(task, ControlProblem)
         return ReadingChecks(task).block(inputs | self._ports("lowest"), learning)
 
     def _law(self) -> Equations:
@@ -161,7 +161,9 @@ class Supervisor:
         return Equations("limiter", step, inputs=inputs, states=self._ports("command"))
 
     def _status(self) -> Equations:
-        recorded = self.task if isinstance(self.task, Task) and self.task.recorded else None
+        recorded = (
+            self.task if isinstance(self.task, ControlProblem) and self.task.recorded else None
+        )
 
         def step(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
             flags = {
@@ -179,7 +181,7 @@ class Supervisor:
         return Equations("status", step, inputs=inputs)
 
 
-def _is_outside(task: Task, given: Any) -> Any:
+def _is_outside(task: ControlProblem, given: Any) -> Any:
     inputs = task.merged(task.scaling(task.manipulated).inward(given.u), given.disturbance)
     signals = np.concatenate([given.reading, given.goal, inputs])
     span = np.hstack([task.output_range, task.output_range, task.input_range])

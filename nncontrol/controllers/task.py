@@ -19,6 +19,11 @@ from nncontrol.identification.scaling import Scaling
 from nncontrol.simulation.regulator import PlantPorts
 
 POINTS = 16
+# Costs are discounted, which keeps P finite when an output cannot be reached. They fade over this
+# many samples or, if that is longer, this many response times of the plant or the reference model.
+SHORTEST_HORIZON, RESPONSES_AHEAD = 500, 3
+# A quarter of normal errors lie within this many standard deviations.
+QUARTILE = 0.319
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,10 @@ class ControlProblem(Specification):
 
     @property
     def noise(self) -> Array:
-        return np.maximum(self.model.experience.noise / self.model.scalings[1].spread, 1e-3)
+        """Bursts of model error pass for noise, which cannot be more than the quiet errors allow."""
+        experience = self.model.experience
+        most = experience.error_sizes[25] / QUARTILE if self.recorded else np.inf
+        return np.maximum(np.minimum(experience.noise, most) / self.model.scalings[1].spread, 1e-3)
 
     def rest_point(self, y: Array, u: Array | None = None, margin: float = 0.0) -> OperatingPoint:
         """Where the core rests nearest to `y`, with the measured inputs at their usual values.
@@ -183,6 +191,11 @@ class ControlProblem(Specification):
         return Dynamics.of(self._linearised, room, np.ptp(self.output_range, axis=0))
 
     @property
+    def discount(self) -> float:
+        slowest = max(self.settling, self.dynamics.samples.max())
+        return 1 - 1 / max(SHORTEST_HORIZON, RESPONSES_AHEAD * slowest)
+
+    @property
     def patience(self) -> Array:
         """For how many samples each output's sensor may be silent: about its response time."""
         return np.maximum(self.dynamics.samples, SHORTEST_WAIT) + self.lags.max()
@@ -242,6 +255,3 @@ class ControlProblem(Specification):
         """The largest zero, at the median point."""
         largest = sorted((max(zeros, key=abs, default=0) for zeros in self.zeros), key=abs)
         return complex(largest[len(largest) // 2]) if largest else 0
-
-
-Task = ControlProblem

@@ -11,7 +11,7 @@ from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.predictive import Planning, PredictiveController
 from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.specification import Specification, Unmodelled
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Clock, Diagram
 from nncontrol.diagrams.estimation import StatePrior
 from nncontrol.diagrams.layout import Layout
@@ -166,7 +166,7 @@ def _encode_controller(controller: Controller) -> Data:
     task, plan = controller.specification, getattr(controller, "planning", None)
     if plan:
         plan = vars(plan) | {"start": encode_graph(plan.start), "step": encode_graph(plan.step)}
-    if isinstance(task, Task):
+    if isinstance(task, ControlProblem):
         plant = {"model": encode(task.model), **attributes(task, "recorded", "seed")}
     else:
         plant = {"model": None, **attributes(task, "plant", "sensor_rate", "timeout")}
@@ -222,7 +222,9 @@ def _specification(data: Data) -> Specification:
     shared = reference, limits, rates, manipulated, scale, shaped(data["safe_input"], nu)
     adapt = bool(data["adapt"])
     if model:
-        return Task(*shared, adapt, model, bool(data["recorded"]), count(data["seed"], "seed", 0))
+        return ControlProblem(
+            *shared, adapt, model, bool(data["recorded"]), count(data["seed"], "seed", 0)
+        )
     told = shaped(data["sensor_rate"], m), count(data["timeout"], "timeout")
     return Unmodelled(*shared, adapt, ports, *told)
 

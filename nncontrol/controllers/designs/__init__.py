@@ -1,1 +1,1 @@
-"""The control laws. Each turns a task into a law, which the shell makes safe."""
+"""The control laws. Each turns a task into a law, which the supervisor makes safe."""

@@ -23,7 +23,7 @@ from nncontrol.controllers.hunting import CALMEST
 from nncontrol.controllers.identifier import NOISIEST, TUNING, Belief, Identifier
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.supervisor import Supervisor
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.controllers.tuning import Rehearsals
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.graph.dual import linearised
@@ -32,9 +32,6 @@ from nncontrol.graph.symbols import concatenate, lift, symbol
 from nncontrol.identification.model import delay_line
 from nncontrol.kalman import kalman_update
 
-# Costs are discounted, which keeps P finite when an output cannot be reached. They fade over this
-# many samples or, if that is longer, this many response times of the plant or the reference model.
-SHORTEST_HORIZON, RESPONSES_AHEAD = 500, 3
 # The input's effect is measured across this distance, so that a flat spot cannot trap the law. In
 # a dead zone the distance doubles at each sample, and afterwards it shrinks by this factor.
 SECANT, NARROWING = 0.2, 0.9
@@ -64,7 +61,7 @@ class Adaptive(Design):
     def __post_init__(self) -> None:
         positive(self.caution, "caution")
 
-    def build(self, task: Task) -> Controller:
+    def build(self, task: ControlProblem) -> Controller:
         controller = Supervisor(task, AdaptiveLaw(task).block()).controller("adaptive")
         controller.diagram = self.tuned(controller)
         return controller
@@ -135,7 +132,7 @@ class Ahead:
 class AdaptiveLaw(Law):
     adapts = True
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         super().__init__(task)
         self.identifier, reference = Identifier(task), task.reference
         self.order = task.core.nstates + int((task.lags[task.manipulated] - task.dead_time).sum())
@@ -143,8 +140,6 @@ class AdaptiveLaw(Law):
         self.stage_cost = miss.T @ miss
         response = np.abs(task.step_response(max(2, task.settling // 4))[:, -1]).max(axis=(1, 2))
         guess = float(np.clip(0.3 * np.median(response) ** 2, *BOUNDS["move_penalty"]))
-        slowest = max(task.settling, task.dynamics.samples.max())
-        self.discount = 1 - 1 / max(SHORTEST_HORIZON, RESPONSES_AHEAD * slowest)
         A, B, C, D = task.slopes[2:]
         self.usual_effect = np.median(np.abs(np.hstack([A @ B, C @ B + D])).sum(axis=1), axis=0)
         self.parameters = (
@@ -201,7 +196,7 @@ class AdaptiveLaw(Law):
             best, lowest_cost = np.where(better, shorter, best), np.where(better, cost, lowest_cost)
 
         transition = self._transition(ahead, now.u + best, now.goal)
-        cost_to_go = self.stage_cost + self.discount * (transition.T @ remaining @ transition)
+        cost_to_go = self.stage_cost + task.discount * (transition.T @ remaining @ transition)
         return Decision(
             now.u + best,
             remembered | {"cost_to_go": cost_to_go, "secant": secant},

@@ -6,7 +6,7 @@ from nncontrol.arrays import check_kind
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.law import ControlLaw
 from nncontrol.controllers.supervisor import Supervisor
-from nncontrol.controllers.task import ControlProblem, Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.controllers.tuning import Rehearsals
 
 
@@ -46,7 +46,7 @@ def _check_tuned(law: ControlLaw) -> None:
             )
 
 
-def require_stable_inverse(task: Task, design: str) -> None:
+def require_stable_inverse(task: ControlProblem, design: str) -> None:
     """Refuse a plant that a law which inverts the model would make ring or run away."""
     if task.moves != task.outputs:
         raise ValueError(

@@ -9,7 +9,7 @@ from nncontrol.controllers.designs.adaptive import Ahead
 from nncontrol.controllers.designs.design import Design, require_stable_inverse
 from nncontrol.controllers.identifier import TUNING, Belief, Identifier
 from nncontrol.controllers.law import ControlLaw, Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.graph.dual import linearised
 from nncontrol.identification.model import delay_line
 
@@ -26,7 +26,7 @@ class InternalModel(Design):
 
     name = "internal model"
 
-    def law(self, task: Task) -> ControlLaw:
+    def law(self, task: ControlProblem) -> ControlLaw:
         require_stable_inverse(task, "internal model control")
         if (radius := np.abs(task.poles).max(initial=0)) >= 1:
             raise ValueError(
@@ -37,7 +37,7 @@ class InternalModel(Design):
 
 
 class _InternalModelLaw(Law):
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         super().__init__(task)
         self.model = Identifier(task)
         floor = 0.03 * np.median(np.abs(task.step_response(1)).max(axis=(1, 2, 3)))

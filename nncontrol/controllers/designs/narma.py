@@ -10,7 +10,7 @@ from nncontrol.blocks.equations import Static, parameters_of
 from nncontrol.blocks.mlp import MLP
 from nncontrol.controllers.designs.design import Design, require_stable_inverse
 from nncontrol.controllers.law import ControlLaw, Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.records.excitation import random_steps
@@ -36,7 +36,7 @@ class NarmaL2(Design):
     hidden: tuple[int, int] = (20, 5)
     name = "NARMA-L2"
 
-    def law(self, task: Task) -> ControlLaw:
+    def law(self, task: ControlProblem) -> ControlLaw:
         if (task.model.ninputs, task.outputs) != (1, 1):
             raise ValueError("NARMA-L2 is for one input and one output; use the default design")
         require_stable_inverse(task, "NARMA-L2")
@@ -45,7 +45,7 @@ class NarmaL2(Design):
 
 
 class _NarmaLaw(Law):
-    def __init__(self, task: Task, hidden: tuple[int, int]) -> None:
+    def __init__(self, task: ControlProblem, hidden: tuple[int, int]) -> None:
         super().__init__(task)
         self.delay, order = task.dead_time + 1, max(task.core.nstates, 1)
         self.lags = order, order + self.delay - 2
@@ -88,7 +88,7 @@ class _NarmaLaw(Law):
 
 
 def _fitted(
-    task: Task, lags: tuple[int, int], delay: int, hidden: tuple[int, int], gain: float
+    task: ControlProblem, lags: tuple[int, int], delay: int, hidden: tuple[int, int], gain: float
 ) -> Diagram:
     """A block from (z, u) to (f + g u, g), trained on short runs from the rest points."""
     length, width = SAMPLES_PER_RUN + sum(lags), sum(lags)

@@ -1,273 +1,174 @@
-"""The textbook indirect scheme: a network that is trained through the identifier."""
+"""Narendra's indirect scheme: an identifier and a controller, both networks, both learning online."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import Array, count
-from nncontrol.blocks.delays import shift
-from nncontrol.blocks.equations import parameters_of, run_inside
-from nncontrol.blocks.mlp import MLP
-from nncontrol.blocks.surrogate import surrogate
+from nncontrol.arrays import count, positive
+from nncontrol.blocks.equations import Equations
 from nncontrol.controllers.controller import Controller
+from nncontrol.controllers.designs.adaptive import Adaptive, Ahead
 from nncontrol.controllers.designs.design import Design
-from nncontrol.controllers.identifier import TUNING, Identifier
-from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
-from nncontrol.controllers.shell import Shell
-from nncontrol.controllers.task import Task
-from nncontrol.controllers.tuning import hold_time
+from nncontrol.controllers.designs.neural_identifier import NeuralIdentifier
+from nncontrol.controllers.designs.neural_policy import Policy
+from nncontrol.controllers.designs.neural_training import as_record, runs, trained
+from nncontrol.controllers.identifier import TUNING
+from nncontrol.controllers.law import ControlLaw, Memory, Now, Rest
+from nncontrol.controllers.supervisor import Supervisor
+from nncontrol.controllers.task import ControlProblem
+from nncontrol.controllers.tuning import Rehearsals
+from nncontrol.diagrams.connections import connect
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.parameters import Parameter
-from nncontrol.engines.bptt import BPTT
+from nncontrol.diagrams.parameters import constant
+from nncontrol.diagrams.weight_inputs import weights_as_input
 from nncontrol.engines.engine import Engine
 from nncontrol.engines.rtrl import RTRL
-from nncontrol.graph.symbols import concatenate, substitute
 from nncontrol.identification.model import delay_line
 from nncontrol.records.record import Record
-from nncontrol.training.learning import Evidence, Space
-from nncontrol.training.optimizers.descent import Descent, GradientDescent
+from nncontrol.training.learner import Learner
+from nncontrol.training.online import OnlineOptimizer
 from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
-from nncontrol.training.train import train
 
-STEPS = 24
-LOAD, MOVE_COST = 0.15, 0.1
-# How far the adapted weights may go from the design's, and the errors too small to learn from.
-FARTHEST, DEAD_ZONE = 1.0, 3.0
+# A network is trained for each of these shares of the default design's penalty on moves.
+PENALTIES = 1, 0.3
+# The penalty of `training_problem`, and the factor on it that makes its first gains sluggish.
+STUDY_PENALTY, SLUGGISH = 0.01, 100
 
 
 @dataclass(frozen=True)
 class NeuralIndirect(Design):
-    """A network sets the input's change from the set point and the latest outputs and inputs.
+    """A network sets the gains of a feedback from the identifier's state, and both learn online.
 
-    It is trained through the frozen model, and then online: values come from the plant and
-    derivatives from the identifier, which adapts too. It is here for studies of gradient methods,
-    and the default design controls better.
+    The controller starts from the Riccati gains of the model, and is trained on many short runs of
+    it. Online it descends the same loss, with values from the plant and derivatives from the
+    identifier. The equations are in `neural_policy` and `neural_identifier`.
 
     Args:
-        engine: The online gradient method. BPTT cannot run online; RTRL gives its numbers.
-        optimizer: The online update: `GradientDescent`, `Adam` or `ExtendedKalman`.
-        hidden: The network's width.
+        engine: The controller's online gradient method. BPTT cannot run online; RTRL gives its numbers.
+        optimizer: Its online update. The weights are whitened, and the errors scaled so that a
+            set-point step has a loss of about 1, so the same settings suit any plant.
+        hidden: The width of its network.
+        bound: The share by which its learning may raise the loss on the model, at most.
     """
 
     engine: Engine = RTRL()  # noqa: RUF009
-    optimizer: Descent | ExtendedKalman = GradientDescent(0.002)  # noqa: RUF009
-    hidden: int = 10
+    optimizer: OnlineOptimizer = ExtendedKalman(0.01, drift=1e-6)  # noqa: RUF009
+    hidden: int = 8
+    bound: float = 0.1
 
-    def build(self, task: Task) -> Controller:
-        if isinstance(self.engine, BPTT) or not hasattr(self.engine, "recursion"):
+    def build(self, task: ControlProblem) -> Controller:
+        if self.engine.reach() == 0:
             raise ValueError(
-                f"{self.engine} cannot run online; use RTRL, DynamicBackprop or TruncatedBPTT"
+                f"{self.engine} gives the controller no gradient through the plant's dynamics; "
+                "use RTRL, DynamicBackprop or a TruncatedBPTT of depth 2 or more"
             )
-        if not isinstance(self.optimizer, Descent | ExtendedKalman):
-            raise ValueError("online training needs GradientDescent, Adam or ExtendedKalman")
-        if (reach := self.engine.reach()) is not None and reach <= task.dead_time:
-            raise ValueError(
-                f"{self.engine} gives the controller no gradient, since its input takes "
-                f"{task.dead_time + 1} samples to act; use a depth of at least {task.dead_time + 2}"
+        policy = Policy(task, count(self.hidden, "hidden", most=200))
+        tuned = Adaptive().build(replace(task, adapt=False)).diagram.weights
+        identifier = NeuralIdentifier(task, {name: tuned[name] for name in TUNING})
+        rows, rehearsals, made = runs(policy), Rehearsals(task), []
+        for penalty in tuned["move_penalty"] * np.array(PENALTIES):
+            gains = policy.riccati_gains(penalty)
+            net, weight = trained(policy, gains, penalty, rows)
+            controller = Learner(
+                policy.loop(net, gains, penalty, online=True),
+                self.engine,
+                self.optimizer,
+                target={"miss": None, "move": None},
+                rate="rate",
+                within=np.sqrt(positive(self.bound, "bound")),
+                name="controller",
             )
-        loop, record = training_problem(task, self.hidden)
-        # Short runs first: an untrained controller may not hold an unstable plant for long.
-        linear = loop.frozen("net")
-        fitted = partial(train, weight_decay=1e-2, standardise=False, progress=False)
-        for samples in (len(record) // STEPS // 2, len(record) // 6, len(record)):
-            fit = fitted(linear, record[:samples], iterations=30)
-            linear = min(
-                linear, fit.model, key=lambda one: np.nansum((one(record.u) - record.y) ** 2)
-            )
-        loop = fitted(loop.with_weights(linear.weights), record, iterations=100).model
-        shell = Shell(_NeuralLaw(task, self, loop))
-        return Controller(shell.diagram("neural indirect"), shell.layout, task, True, [])
+            law = _law(identifier, controller, policy, weight)
+            made.append(Supervisor(task, law).controller("neural indirect"))
+        return min(made, key=lambda one: rehearsals.cost(one.diagram))
 
 
-class _Network:
-    """The controller: its taps are its state."""
+def _law(
+    identifier: NeuralIdentifier, controller: Diagram, policy: Policy, weight: float
+) -> ControlLaw:
+    task, estimator, nu = policy.task, identifier.estimator, policy.task.moves
+    channels, waiting = task.model.ninputs, int(task.lags.sum())
+    shapes: dict[str, Any] = Now.layout(task).shapes | dict.fromkeys(("slope", "v", "last_v"), nu)
+    shapes |= {"late": channels, "line": waiting, "estimate": int(estimator.ends[-1])}
 
-    def __init__(self, task: Task, hidden: int) -> None:
-        self.task, depth = task, max(2, -(-task.core.nstates // task.outputs))
-        self.ends = np.cumsum([(depth - 1) * task.outputs, (depth + task.dead_time) * task.moves])
-        inputs = int(self.ends[-1]) + 3 * task.outputs
-        width = count(hidden, "hidden", most=200)
-        self.net = MLP(inputs, task.moves, width, output_gain=0.01, seed=task.seed)
-        # It starts as a gentle integral controller: one that saturates at once has no gradient.
-        samples = 10 if task.model.experience.span else hold_time(task)
-        linear = np.zeros((task.moves, inputs))
-        linear[:, : task.outputs] = (
-            np.linalg.pinv(np.median(task.step_response(samples)[:, -1], axis=0), 1e-3) / samples
-        )
-        self.parameters = parameters_of(self.net, "net.") | {"linear": Parameter(linear, scale=1)}
+    def delay(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
+        line, late = delay_line(x.line, task.merged(u.u, u.last_measured), task.lags)
+        return {"line": line}, {"line": line, "late": late}
 
-    def at_rest(self, y: Any, u: Any) -> Any:
-        return np.concatenate(
-            [np.tile(y, self.ends[0] // len(y)), np.tile(u, np.diff(self.ends)[0] // len(u))]
-        )
+    def dead_zone(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
+        """Weights that learn from noise only drift, so they learn for one settling time after the
+        innovations show more. At a constant set point nothing tells them from a load."""
+        alarm = estimator.alarm(identifier.carried.unpack(u.carried)["surprise"])
+        left = np.where(alarm > 0, task.settling, np.maximum(x.left - 1, 0))
+        return {"left": left}, {"rate": u.learning * u.stirred * (left > 0)}
 
-    def step(self, taps: Any, goal: Any, target: Any, y: Any, p: Any) -> tuple[Any, Any]:
-        """The next taps, and the input before any limit."""
-        outputs, inputs = np.split(taps, self.ends[:1])
-        last = inputs[: self.task.moves]
-        features = np.concatenate([goal, target, y, outputs, inputs])
-        # Less what it would say had all come to rest, so that it rests only without an error.
-        rested = np.concatenate([y, y, y, self.at_rest(y, last)])
-        now, at_rest = (
-            run_inside(self.net, "net.", p, [], v)[1] + p["linear"] @ v for v in (features, rested)
-        )
-        return shift(outputs, y)[0], last + now - at_rest
-
-
-def _loop(task: Task, network: _Network, online: bool) -> Diagram:
-    """The network around the model. Offline its inputs are (goal, target, load), and it gives y and
-    the input's change. Online the plant's y and last input, and the identifier's state, replace
-    the values that the model would have."""
-    m, nu, n = task.outputs, task.moves, task.core.nstates
-    ends = np.cumsum([n, network.ends[-1], task.lags.sum()])
-    usual = task.input_range.mean(axis=0)[task.measured]
-
-    def step(state: Any, signals: Any, p: Any) -> tuple[Any, Any]:
-        x, taps, line, late = np.split(state, ends)
-        goal, target, load, measured_y, applied, estimate, low, high = np.split(
-            signals, np.cumsum([m, m, nu, m, nu, n, nu])
-        )
-        past_outputs, inputs = np.split(taps, network.ends[:1])
-        if online:
-            x, inputs = (
-                surrogate(estimate, x),
-                np.concatenate([surrogate(applied, inputs[:nu]), inputs[nu:]]),
-            )
-        y = run_inside(task.core, "model.", p, x, late)[1]
-        y = surrogate(measured_y, y) if online else y
-        outputs, wanted = network.step(np.concatenate([past_outputs, inputs]), goal, target, y, p)
-        u = np.clip(wanted, *((low, high) if online else task.usable_range))
-        line, late = delay_line(line, task.merged(u + load, usual), task.lags)
-        x = run_inside(task.core, "model.", p, x, late)[0]
-        return np.concatenate([x, outputs, shift(inputs, u)[0], line, late]), np.concatenate(
-            [y, u if online else MOVE_COST * (wanted - inputs[:nu])]
-        )
-
-    point = task.points[0]
-    x0 = np.concatenate(
-        [
-            point.x,
-            network.at_rest(point.y, point.u[task.manipulated]),
-            np.repeat(point.u, task.lags),
-            point.u,
-        ]
-    )
-    parameters = network.parameters | parameters_of(task.core, "model.")
-    inputs = 3 * m + 4 * nu + n if online else 2 * m + nu
-    return Diagram(
-        "controller and model", step, inputs=inputs, states=len(x0), parameters=parameters, x0=x0
-    )
-
-
-def training_problem(task: Task, hidden: int = 10) -> tuple[Diagram, Record]:
-    """A neural controller around the frozen model, and a record on which training makes it track."""
-    random, hold, reference = np.random.default_rng(task.seed), hold_time(task), task.reference
-    levels = np.array([task.points[i].y for i in random.integers(len(task.points), size=STEPS)])
-    goals, transient, targets = np.repeat(levels, hold, axis=0), np.zeros(len(reference.A)), []
-    for goal, change in zip(goals, np.diff(goals, axis=0, prepend=[task.points[0].y]), strict=True):
-        transient = reference.A @ transient - reference.rest @ change
-        targets.append(goal + reference.C @ transient)
-    loads = np.roll(
-        np.repeat(LOAD * random.normal(size=(STEPS, task.moves)), hold, axis=0), hold // 2, axis=0
-    )
-    wanted = np.hstack([targets, np.zeros_like(loads)])
-    return _loop(task, _Network(task, hidden), False), Record(
-        np.hstack([goals, targets, loads]).T, wanted.T
-    )
-
-
-class _NeuralLaw(Law):
-    adapts = True
-
-    def __init__(self, task: Task, design: NeuralIndirect, trained: Diagram) -> None:
-        super().__init__(task)
-        self.design, self.identifier, self.network = (
-            design,
-            Identifier(task),
-            _Network(task, design.hidden),
-        )
-        self.loop = _loop(task, self.network, True).with_parameters(trained.parameters)
-        self.parameters = self.identifier.parameters | TUNING | {"designed": self.loop.parameters}
-        theta = self.loop.parameters
-        self.space = Space(
-            theta, theta - FARTHEST, theta + FARTHEST, 0 * theta, 1, self.loop.weights
-        )
-        self.step = self.loop.structure.step()
-        engine: Any = design.engine
-        self.recursion = engine.recursion(self.loop.structure, self.step)
-
-    def _optimizer_memory(self) -> list[Array]:
-        return self.design.optimizer.initial(self.space)
-
-    def at_rest(self, rest: Rest, p: Any) -> Memory:
-        task, inputs = self.task, self.task.merged(rest.u, rest.measured)
-        loop = np.concatenate(
-            [
-                rest.x,
-                self.network.at_rest(rest.y, rest.u),
-                np.repeat(inputs, task.lags),
-                inputs,
-            ]
-        )
-        return (
-            self.identifier.at_rest(rest, p)
-            | {"loop": loop, "weights": p.designed}
-            | {f"sensitivity{i}": np.zeros(s.shape) for i, s in enumerate(self.recursion.memory)}
-            | {f"optimizer{i}": value for i, value in enumerate(self._optimizer_memory())}
-        )
-
-    def decide(self, memory: Memory, now: Now, p: Any) -> Decision:
-        task, step, recursion, optimizer = (
-            self.task,
-            self.step,
-            self.recursion,
-            self.design.optimizer,
-        )
-        belief, remembered, fallen_back = self.identifier.update(memory, now, p)
-        weights, theta = self.loop.weights, memory["weights"]
-        places = np.arange(weights.stored.size) + len(weights.free)
-        places[weights.free] = np.arange(len(weights.free))
-        stored = np.split(
-            concatenate([theta, weights.stored])[places], np.cumsum([w.size for w in step.stored])
-        )
-        signals = [
-            now.goal,
-            now.target,
-            belief.load,
-            now.y,
-            now.u,
-            belief.x,
-            now.lowest,
-            now.highest,
-        ]
-        given = {step.x: memory["loop"], step.u: concatenate(signals)}
-        given |= {w: value.reshape(w.shape) for w, value in zip(step.stored, stored, strict=False)}
-        given |= {s: memory[f"sensitivity{i}"] for i, s in enumerate(recursion.memory)}
-        rows = self.loop.structure.in_parameter_order(recursion.outputs)[
-            : task.outputs, : len(theta)
-        ]
-        following, outputs, rows, *sensitivities = substitute(
-            [step.following, step.y, rows, *recursion.following], given
-        )
-
-        error = now.y - now.target
-        learning = now.learning * np.any(abs(error) > DEAD_ZONE * task.noise)
-        old = [memory[f"optimizer{i}"] for i in range(len(self._optimizer_memory()))]
-        # Normalised, since a slow plant's sensitivities are large enough to make any rate too high.
-        slopes = error @ rows / (1 + np.sum(rows * rows))
-        change, new = optimizer.update(old, Evidence(theta, slopes, rows, error, 0), self.space)
-        adapted = np.clip(theta + learning * change, p.designed - FARTHEST, p.designed + FARTHEST)
-        remembered |= {"loop": following, "weights": np.where(fallen_back, p.designed, adapted)}
-        remembered |= {
-            f"sensitivity{i}": np.clip(s, -1e3, 1e3) for i, s in enumerate(sensitivities)
+    def predictor(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
+        """Through the dead time, with the inputs on their way as the model will feel them."""
+        b, owners = estimator.belief(u.estimate, 0), np.repeat(np.arange(channels), task.lags)
+        felt = u.late + task.merged(b.load, 0 * u.measured)
+        slopes = task.merged(u.slope, 1 + 0 * u.measured)
+        line = felt[owners] + slopes[owners] * (u.line - u.late[owners])
+        v = felt[task.manipulated] + u.slope * (u.u - u.late[task.manipulated])
+        held: Any = SimpleNamespace(u=v, measured=u.measured)
+        ahead = Ahead(estimator, b._replace(load=0), line, held, p)
+        return {}, {
+            "state": np.concatenate([ahead.state, v]),
+            "last_v": v,
+            "bias": b.bias,
+            "disturbance": ahead.measured,
+            "ahead": task.transient_ahead(u.transient),
+            "floor": v + u.slope * (u.lowest - u.u),
+            "ceiling": v + u.slope * (u.highest - u.u),
+            "weight": p.weight,
         }
-        remembered |= {
-            f"optimizer{i}": np.where(learning, *pair)
-            for i, pair in enumerate(zip(new, old, strict=True))
-        }
-        shown = self.identifier.shown(belief) | {
-            "weight change": np.sqrt(np.sum((theta - p.designed) ** 2))
-        }
-        return Decision(outputs[task.outputs :], remembered, fallen_back, shown)
+
+    def inverse(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
+        moved = np.sqrt(np.sum(u.controller_weights**2))
+        command = u.u + (u.v - u.last_v) / u.slope
+        return {}, {"command": command, "gain": u.slope, "weight change": moved}
+
+    def block(name: str, step: Any, reads: str, **options: Any) -> Diagram:
+        return Equations(name, step, inputs={x: shapes[x] for x in reads.split()}, **options)
+
+    shapes["carried"] = identifier.carried.size
+    shapes["controller_weights"] = len(controller.output_ports["controller_weights"])
+    blocks = [
+        block("dead time", delay, "u last_measured", states={"line": waiting}),
+        block("dead zone", dead_zone, "learning stirred carried", states={"left": ()}),
+        identifier.learner,
+        identifier.memory,
+        weights_as_input(identifier.network, "identifier_weights")
+        .renamed(at="u")
+        .named("actuator"),
+        block(
+            "predictor",
+            predictor,
+            "estimate late line slope u measured transient lowest highest",
+            parameters=policy.model | {"weight": constant(weight)},
+        ),
+        controller.renamed(estimate="state"),
+        block("inverse", inverse, "u v last_v slope controller_weights"),
+    ]
+    unread = {"target", "slip"}
+    inputs = {name: size for name, size in Now.layout(task).sizes.items() if name not in unread}
+    diagram = connect(
+        blocks, inputs=inputs, outputs=["command", "gain", "weight change"], name="law"
+    )
+
+    def at_rest(rest: Rest, p: Any) -> Memory:
+        line = np.repeat(task.merged(rest.u, rest.measured), task.lags)
+        return identifier.at_rest(rest) | {"dead time": line}
+
+    return ControlLaw(diagram, at_rest)
+
+
+def training_problem(task: ControlProblem, hidden: int = 10) -> tuple[Diagram, Record]:
+    """A sluggish neural controller round the frozen model, and the runs on which it should learn."""
+    policy = Policy(task, count(hidden, "hidden", most=200))
+    loop = policy.loop(
+        policy.net, policy.riccati_gains(SLUGGISH * STUDY_PENALTY), STUDY_PENALTY, False
+    )
+    # Its signals are scaled already.
+    return loop.replace(output_spreads=np.ones(loop.noutputs)), as_record(loop, runs(policy))

@@ -10,7 +10,7 @@ from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.law import Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.supervisor import Supervisor
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.controllers.tuning import Rehearsals
 
 BOUNDS = {
@@ -30,7 +30,7 @@ class PID(Design):
     up, and its derivative is filtered.
     """
 
-    def build(self, task: Task) -> Controller:
+    def build(self, task: ControlProblem) -> Controller:
         controller = Supervisor(task, _PIDLaw(task).block()).controller("PID")
         diagram, rehearsals = controller.diagram, Rehearsals(task)
         # The decoupler inverts the step response: early for an unstable plant, and late enough to be
@@ -45,7 +45,7 @@ class PID(Design):
 
 
 class _PIDLaw(Law):
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ControlProblem) -> None:
         super().__init__(task)
         self.parameters = dict.fromkeys(BOUNDS, 0.3) | {
             "decoupler": np.zeros((task.moves, task.outputs))

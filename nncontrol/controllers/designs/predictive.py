@@ -18,7 +18,7 @@ from nncontrol.controllers.designs.adaptive import Adaptive, AdaptiveLaw, Ahead
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.law import Now
 from nncontrol.controllers.supervisor import Supervisor
-from nncontrol.controllers.task import Task
+from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.tracing import Values
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import symbol
@@ -48,7 +48,7 @@ class Predictive(Design):
     output_limits: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf)
     most_iterations: int = 50
 
-    def build(self, task: Task) -> Controller:
+    def build(self, task: ControlProblem) -> Controller:
         horizon = (
             int(np.clip(task.settling, 15, 60))
             if self.horizon is None
