@@ -62,12 +62,15 @@ class ScanWriter:
         header = (
             f"define void @run(i64 %runs, ptr %spans, i64 %apart, ptr noalias %scratch{arrays})"
         )
-        attributes = f'nounwind "min-legal-vector-width"="{64 * self.code.width}" {{'
+        attributes = f'nounwind "min-legal-vector-width"="{64 * self.code.width}"'
+        if self.scan.unrolled:
+            # Most of its arrays live on the stack, which LLVM aligns only if it has a frame pointer.
+            attributes += ' "frame-pointer"="all"'
         return "\n".join(
             [
                 *self.code.globals,
                 header,
-                attributes,
+                attributes + " {",
                 *self.code.lines,
                 "br label %exit",
                 "exit: ret void }",
