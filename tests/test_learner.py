@@ -1,9 +1,14 @@
 """The `Learner` block against hand-written loops."""
 
+import weakref
+
 import numpy as np
 import pytest
 from firmware import passes_self_test
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from oracles import central_differences, sine
+from random_diagrams import random_case
 
 import nncontrol as nc
 from nncontrol.backends.native.jit import MachineCode
@@ -214,3 +219,26 @@ def test_online_training_in_other_units_compiles_nothing():
         return MachineCode.compiled
 
     assert compiled(100) == compiled(700)
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10**6))
+def test_on_random_diagrams_tiny_steps_add_up_to_the_gradient(seed):
+    diagram, record = random_case(seed, widest=6, samples=8, large=seed % 2)
+    engine = [nc.RTRL(), nc.DynamicBackprop(), nc.TruncatedBPTT(8, 1)][seed % 3]
+    learner = nc.Learner(diagram, engine, nc.GradientDescent(1e-7))
+    signals = np.vstack([record.u, np.nan_to_num(record.y)])
+    run = learner.simulate(nc.Record(signals, inputs=len(signals)))
+    np.testing.assert_allclose(run.y, learner(signals), atol=1e-12)
+    step = (diagram.parameters - run.learning["learner"].model.parameters) / 1e-7
+    slopes = nc.gradient(diagram, record.with_signals(record.u, np.nan_to_num(record.y)))[1]
+    expected = slopes * diagram.weights.scale**2
+    np.testing.assert_allclose(step, expected, atol=1e-3 * abs(expected).max() + 1e-7)
+
+
+def test_a_run_frees_its_histories_at_once():
+    run = nc.Learner(combiner(), nc.RTRL(), nc.Adam()).simulate(nc.Record([*U, D]))
+    weights = weakref.ref(run.learning["learner"].weights)
+    assert weights() is not None
+    del run
+    assert weights() is None

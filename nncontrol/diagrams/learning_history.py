@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +54,30 @@ def _recorder(structure: Structure, learners: tuple[_Learner, ...]) -> Loop:
     )
 
 
+class _Replay:
+    """A run that can be repeated exactly. Results go by each learner's place among the parts."""
+
+    def __init__(self, diagram: Diagram, u: Array, x0: Array) -> None:
+        self.diagram, self.u, self.x0, self.parts = diagram, u, x0, diagram.outline()[1]
+        self.learners = tuple(_Learner.of(i, x) for i, x in enumerate(self.parts) if x.learns)
+        self.first = self.run(u, x0)
+
+    def run(self, u: Array, x0: Array, *optional: str) -> dict[str, Array]:
+        loop, stored = _recorder(self.diagram.structure, self.learners), self.diagram.weights.stored
+        return loop([0, len(u)], weights=stored, u=u, final=x0, **dict.fromkeys(optional, True))
+
+    @cached_property
+    def weights(self) -> dict[int, Array]:
+        names = {part: f"weights{part}" for part, _, _ in self.learners}
+        run = self.run(self.u, self.x0, *names.values())
+        return {part: run[name].T for part, name in names.items()}
+
+    def last_model(self, part: int) -> Diagram:
+        inner, name = self.parts[part].inner, f"weights{part}"
+        assert inner
+        return inner.with_parameters(self.run(self.u[-1:], self.first["final"], name)[name][0])
+
+
 class LearningRun(Mapping[str, "History"]):
     """The `History` of each learner, by its name or, within a subsystem, by its path.
 
@@ -63,41 +86,22 @@ class LearningRun(Mapping[str, "History"]):
     """
 
     def __init__(self, diagram: Diagram, u: Array, x0: Array, dt: float) -> None:
-        self._diagram, self.u, self._x0, self.dt = diagram, u, x0, dt
-        self._parts = diagram.outline()[1]
-        learning = {i: part for i, part in enumerate(self._parts) if part.learns}
-        self._learners = tuple(starmap(_Learner.of, learning.items()))
-        run = self._run(u, x0)
-        self.y, self._final = run["y"], run["final"][0]
-        names = {diagram.name if diagram.learns else part.name: i for i, part in learning.items()}
-        self._histories = {
-            name: History(self, name, index, run[f"errors{index}"].T)
-            for name, index in names.items()
-        }
+        self._replay = replay = _Replay(diagram, u, x0)
+        self.u, self.y, self.dt, self._histories = u, replay.first["y"], dt, {}
+        for part, _, _ in replay.learners:
+            name = diagram.name if diagram.learns else replay.parts[part].name
+            self._histories[name] = History(replay, part, name, dt)
 
-    def _run(self, u: Array, x0: Array, *wanted: str) -> dict[str, Array]:
-        loop, asked = (
-            _recorder(self._diagram.structure, self._learners),
-            dict.fromkeys(wanted, True),
-        )
-        return loop([0, len(u)], weights=self._diagram.weights.stored, u=u, final=x0, **asked)
-
-    def repeated(self, result: str) -> Array:
-        """An optional result, as (channels, samples)."""
-        return self._run(self.u, self._x0, result)[result].T
-
-    def last_model(self, part: int) -> Diagram:
-        inner, result = self._parts[part].inner, f"weights{part}"
-        assert inner
-        return inner.with_parameters(self._run(self.u[-1:], self._final, result)[result][0])
+    def states(self) -> Array:
+        return self._replay.run(self.u, self._replay.x0, "x")["x"].T
 
     def divergence(self) -> tuple[int, str] | None:
         """The first sample at which a learner's error has blown up, and that learner's name."""
-        found = []
+        found, final = [], self._replay.first["final"][0]
         for name, history in self.items():
             if not (within := abs(history.errors) < DIVERGED).all():
                 found.append((int(np.argmin(within.all(axis=0))), name))
-            elif not np.isfinite(self._final[self._diagram.wiring.states[history.part]]).all():
+            elif not np.isfinite(final[self._replay.diagram.wiring.states[history.part]]).all():
                 found.append((len(self.u), name))
         return min(found, default=None)
 
@@ -132,22 +136,23 @@ class History:
         errors: Each output that learns less its target, as (outputs, samples).
     """
 
-    def __init__(self, run: LearningRun, name: str, part: int, errors: Array) -> None:
-        self._run, self.name, self.part, self.errors = run, name, part, errors
+    def __init__(self, replay: _Replay, part: int, name: str, dt: float) -> None:
+        self._replay, self.part, self.name, self.dt = replay, part, name, dt
+        self.errors = replay.first[f"errors{part}"].T
 
-    @cached_property
+    @property
     def weights(self) -> Array:
         """w(k), as (parameters, samples), in the order of `model.parameter_names`."""
-        return self._run.repeated(f"weights{self.part}")
+        return self._replay.weights[self.part]
 
     @cached_property
     def model(self) -> Diagram:
         """The learner's diagram, with the weights that it has after the last sample."""
-        return self._run.last_model(self.part)
+        return self._replay.last_model(self.part)
 
     def plot(self) -> Any:
         """Draw the running RMS of the errors above the weights, and return the figure."""
-        return _figure({self.name: self}, self._run.dt)
+        return _figure({self.name: self}, self.dt)
 
 
 def _rms(errors: Array) -> Array:

@@ -107,7 +107,7 @@ class LearningResponse(Response):
 
     @cached_property
     def x(self) -> Array:
-        return self._run.repeated("x")
+        return self._run.states()
 
     @cached_property
     def state_labels(self) -> list[str]:
