@@ -242,3 +242,18 @@ def test_a_run_frees_its_histories_at_once():
     assert weights() is not None
     del run
     assert weights() is None
+
+
+def test_with_its_state_corrected_it_is_least_squares_through_a_lag():
+    """The output is linear in w, so the corrected state is the one that w would always have given."""
+    lag = nc.Discrete(lambda x, u: 0.95 * x + u, states=1)
+    chain, filtered = nc.series(combiner(), lag), np.vstack([lag(u) for u in U])
+    d = [1, -2, 0.5] @ filtered + NOISE
+    seen = filtered[:, :-1]
+    expected = np.linalg.solve(np.eye(3) / 100 + seen @ seen.T, seen @ d[:-1])
+    for correct in (True, False):
+        learner = nc.Learner(chain, nc.RTRL(), nc.ExtendedKalman(100, 1), correct_state=correct)
+        last = by_port(learner, [*U, d])["learner_weights"][:, -1]
+        assert (last == pytest.approx(expected)) == correct
+    with pytest.raises(ValueError, match="use RTRL"):
+        nc.Learner(chain, nc.DynamicBackprop(), nc.Adam(), correct_state=True)
