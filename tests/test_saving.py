@@ -170,6 +170,17 @@ def test_files_of_format_version_1_keep_opening():
     assert nc.validate(nc.load(SAVED / "version1_model.nnc"), record()).fit > 97
 
 
+def test_files_of_format_version_2_keep_opening():
+    data = record(30)
+    for kind, expected in json.loads((SAVED / "version2.json").read_text()).items():
+        old = nc.load(SAVED / f"version2_{kind}.nnc")
+        if isinstance(old, nc.Controller):
+            found = nc.closed_loop(plant(0.3), old, np.repeat([0, 1, -0.5], 10)).u
+        else:
+            found = old([*data.u, *data.y]) if kind == "learner" else old.simulate(data).y
+        np.testing.assert_allclose(found[0], expected, atol=1e-6, err_msg=kind)
+
+
 def test_version_1_is_told_which_weights_are_a_networks():
     weights = nc.load(SAVED / "version1_physical.nnc").weights
     assert [name for name, p in weights.parameters.items() if not p.decay] == [
