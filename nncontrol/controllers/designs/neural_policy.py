@@ -91,6 +91,7 @@ class Policy:
         value of `estimate`, and offline it does so where the further input `start` is 1.
         """
         task, n, reference = self.task, self.order, self.task.reference
+        rates = task.rates / task.scaling(task.manipulated).spread
 
         def features(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
             following, y = self._step(u.state, u.state[n:], u.disturbance, p)
@@ -107,7 +108,9 @@ class Policy:
             }
 
         def feedback(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
-            v = np.clip(u.state[n:] - (p.gain + p.size * u.gains) @ u.d, u.floor, u.ceiling)
+            move = -(p.gain + p.size * u.gains) @ u.d
+            # Online the rate limits are in the floor and the ceiling.
+            v = np.clip(u.state[n:] + (move if online else np.clip(move, *rates)), u.floor, u.ceiling)
             return {}, {"v": v, "move": u.weight * p.root_penalty * (v - u.state[n:])}
 
         def model(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
