@@ -103,3 +103,21 @@ def test_two_loops_with_dead_times_and_a_measured_disturbance():
     run = nc.closed_loop(coupled, made, r, scenario=nc.Scenario(0.005, measured=nc.Jump(0, 1, 0.6)))
     assert abs(run.y - r)[:, 79::80].max() < 0.03
     assert abs(run.y - r)[0, 190:235].max() < 0.3
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_gain_beyond_the_margin_is_learnt_without_a_change_of_set_point(seed):
+    spring = designed("spring").model
+    options = {"rate_limits": 0.5, "design": nc.NeuralIndirect(), "seed": seed}
+    made = nc.design_controller(spring, TARGET**2, (-2, 2), **options)
+    errors, scenario = [], nc.Scenario(0.01, gain=nc.Jump(1, 3, 0.2))
+    for made.adapting in (True, False):
+        run = nc.closed_loop(SPRING, made, np.full(1000, 0.3), scenario=scenario, seed=seed)
+        errors.append(abs(run.y[0, -300:] - 0.3).max())
+    assert errors[0] < 0.05 < errors[1]
+
+
+@pytest.mark.parametrize("arguments", [(nc.RTRL,), (nc.Adam(),), (nc.RTRL(), nc.LBFGS())])
+def test_the_wrong_kind_of_argument_is_named(arguments):
+    with pytest.raises(TypeError, match="one such as"):
+        nc.NeuralIndirect(*arguments)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nncontrol.arrays import count, positive
+from nncontrol.arrays import check_kind, count, positive
 from nncontrol.blocks.equations import Equations
 from nncontrol.controllers.controller import Controller
 from nncontrol.controllers.designs.adaptive import Adaptive, Ahead
@@ -28,11 +28,13 @@ from nncontrol.engines.rtrl import RTRL
 from nncontrol.identification.model import delay_line
 from nncontrol.records.record import Record
 from nncontrol.training.learner import Learner
-from nncontrol.training.online import OnlineOptimizer
+from nncontrol.training.learning import Rule
 from nncontrol.training.optimizers.extended_kalman import ExtendedKalman
 
 # A network is trained for each of these shares of the default design's penalty on moves.
 PENALTIES = 1, 0.3
+# An input this share of its range from its running mean is doing more than answering noise.
+EXCITING = 0.05
 # The penalty of `training_problem`, and the factor on it that makes its first gains sluggish.
 STUDY_PENALTY, SLUGGISH = 0.01, 100
 
@@ -54,9 +56,13 @@ class NeuralIndirect(Design):
     """
 
     engine: Engine = RTRL()  # noqa: RUF009
-    optimizer: OnlineOptimizer = ExtendedKalman(0.01, drift=1e-6)  # noqa: RUF009
+    optimizer: Rule = ExtendedKalman(0.01, drift=1e-6)  # noqa: RUF009
     hidden: int = 8
     bound: float = 0.1
+
+    def __post_init__(self) -> None:
+        check_kind(self.engine, Engine, "engine", "one such as nc.RTRL()")
+        check_kind(self.optimizer, Rule, "optimizer", "one such as nc.ExtendedKalman(0.01)")
 
     def build(self, task: ControlProblem) -> Controller:
         if self.engine.reach() == 0:
@@ -98,11 +104,16 @@ def _law(
         return {"line": line}, {"line": line, "late": late}
 
     def dead_zone(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
-        """Weights that learn from noise only drift, so they learn for one settling time after the
-        innovations show more. At a constant set point nothing tells them from a load."""
+        """Weights that learn from noise, or without excitation, only drift. So they learn for one
+        settling time after the innovations show more than noise while the loop is excited."""
         alarm = estimator.alarm(identifier.carried.unpack(u.carried)["surprise"])
-        left = np.where(alarm > 0, task.settling, np.maximum(x.left - 1, 0))
-        return {"left": left}, {"rate": u.learning * u.stirred * (left > 0)}
+        swing = u.u - x.mean
+        excited = (u.stirred > 0) | np.any(
+            abs(swing) > EXCITING * np.ptp(task.usable_range, axis=0)
+        )
+        left = np.where((alarm > 0) & excited, task.settling, np.maximum(x.left - 1, 0))
+        following = {"left": left, "mean": x.mean + swing / max(task.settling, 1)}
+        return following, {"rate": u.learning * (left > 0)}
 
     def predictor(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
         """Through the dead time, with the inputs on their way as the model will feel them."""
@@ -136,7 +147,9 @@ def _law(
     shapes["controller_weights"] = len(controller.output_ports["controller_weights"])
     blocks = [
         block("dead time", delay, "u last_measured", states={"line": waiting}),
-        block("dead zone", dead_zone, "learning stirred carried", states={"left": ()}),
+        block(
+            "dead zone", dead_zone, "u stirred learning carried", states={"left": (), "mean": nu}
+        ),
         identifier.learner,
         identifier.memory,
         weights_as_input(identifier.network, "identifier_weights")
@@ -159,7 +172,7 @@ def _law(
 
     def at_rest(rest: Rest, p: Any) -> Memory:
         line = np.repeat(task.merged(rest.u, rest.measured), task.lags)
-        return identifier.at_rest(rest) | {"dead time": line}
+        return identifier.at_rest(rest) | {"dead time": line, "dead zone": np.append(0, rest.u)}
 
     return ControlLaw(diagram, at_rest)
 

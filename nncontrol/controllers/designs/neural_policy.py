@@ -110,7 +110,9 @@ class Policy:
         def feedback(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
             move = -(p.gain + p.size * u.gains) @ u.d
             # Online the rate limits are in the floor and the ceiling.
-            v = np.clip(u.state[n:] + (move if online else np.clip(move, *rates)), u.floor, u.ceiling)
+            v = np.clip(
+                u.state[n:] + (move if online else np.clip(move, *rates)), u.floor, u.ceiling
+            )
             return {}, {"v": v, "move": u.weight * p.root_penalty * (v - u.state[n:])}
 
         def model(x: Any, u: Any, p: Any) -> tuple[Memory, Memory]:
