@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import control as ct
 import numpy as np
 import pytest
 from firmware import passes_self_test
@@ -168,6 +169,70 @@ def test_as_a_controller_it_gives_the_same_run():
     np.testing.assert_allclose(run.outputs[0], wired, atol=1e-9)
 
 
+STEPS, WANTED = np.repeat(np.tile([2.0, -1, 1, -2, 0.5], 6), 40), ct.tf(0.4, [1, -0.6], 1)
+
+
+@cache
+def linear_scheme(**options):
+    parts = linear_law(), nc.NARX(1, 1, []).build().with_parameters([0.3, 1.5, 0]), WANTED
+    return nc.indirect_controller(*parts, nc.ExtendedKalman(1, drift=1e-4), **options)
+
+
+@cache
+def wrapped():
+    return nc.as_controller(linear_scheme(), (-3, 3), rate_limits=0.1)
+
+
+@pytest.mark.parametrize("dropped", [0, 0.1])
+@pytest.mark.parametrize("seed", range(3))
+def test_rate_limits_and_lost_samples_do_not_spoil_what_it_learns(dropped, seed):
+    """u = 0.2 r + 0.05 y matches the reference model, and small steps show that it was found."""
+    r, scenario = np.append(STEPS, np.repeat([0.5, 0.7], 40)), nc.Scenario(dropped=dropped)
+    run = nc.closed_loop(lag(), wrapped().copy(), r, scenario=scenario, seed=seed)
+    assert abs(np.diff(run.u)).max() == pytest.approx(0.1)
+    # The reference model waits for the first reading, which may be lost.
+    ym = ct.forced_response(WANTED, U=r).outputs
+    np.testing.assert_allclose(run.target[0, 80:], ym[80:], atol=1e-9)
+    controller, y, rows = wrapped().copy(), 0.0, []
+    lost = np.random.default_rng(seed).random(len(r)) < dropped * (np.arange(len(r)) < len(STEPS))
+    for now, is_lost in zip(r, lost, strict=True):
+        (u,) = controller.step(now, np.nan if is_lost else y)
+        rows.append(u - 0.2 * now - 0.05 * y)
+        y = 0.5 * y + 2 * u
+    assert abs(np.array(rows[-60:])).max() < 2e-3
+
+
+def test_pausing_leaves_the_law_as_it_was():
+    controller = wrapped().copy()
+    controller.adapting = False
+    for y in np.random.default_rng(0).normal(0, 0.1, 30):
+        expected = linear_law()([0.1, y])
+        assert controller.step(0.1, y, applied=expected) == pytest.approx(expected)
+
+
+def test_a_law_that_reads_u_gets_the_applied_input():
+    blocks = [nc.Delay().named(inputs="u", outputs="last"), nc.MLP(["y", "last"], "v", [])]
+    own = nc.connect(blocks, inputs=["y", "u"], outputs="v").with_parameters([2, 0.5, 0])
+    scheme = nc.indirect_controller(own, lag(), nc.Delay(), nc.Adam(), supervised=True)
+    u = scheme([[0, 0, 0], [1, 2, 3], [0, 4, -8], [1, 1, 1], [0, 0, 0]])
+    assert u[0] == pytest.approx([2, 6, 2])
+
+
+def test_a_saved_scheme_must_be_supervised_to_be_wrapped(tmp_path):
+    nc.save(linear_scheme(rate="adapting"), tmp_path / "plain.nnc")
+    with pytest.raises(ValueError, match="supervised=True"):
+        nc.as_controller(nc.load(tmp_path / "plain.nnc"), (-3, 3))
+    nc.save(wrapped(), tmp_path / "wrapped.nnc")
+    assert nc.load(tmp_path / "wrapped.nnc").step(1, 0) == wrapped().copy().step(1, 0)
+
+
+def test_a_whole_loop_and_an_unbuilt_model_are_named():
+    with pytest.raises(ValueError, match="not a whole loop"):
+        nc.as_controller(nc.indirect_loop(lag(), linear_scheme()), (-3, 3))
+    with pytest.raises(TypeError, match=r"NARX that is not built; give its \.build\(\)"):
+        nc.indirect_controller(linear_law(), nc.NARX(1, 1, 4), WANTED, KALMAN)
+
+
 def test_the_loop_saves_nests_and_exports(tmp_path):
     made, record = loop(law(4), model(4), nc.Delay(), KALMAN), nc.Record(sine(25, 50))
     nc.save(nc.series(1, made.named("rig")), tmp_path / "loop.nnc")
@@ -189,6 +254,8 @@ def test_the_loop_saves_nests_and_exports(tmp_path):
         ({"model": nc.MLP(1, 1)}, "at least one sample of delay"),
         ({"engine": nc.StaticBackprop()}, "no gradient"),
         ({"move_weight": -1}, "must not be negative"),
+        ({"reference_model": ct.tf(0.2, [1, -1.05], 1)}, "pole of size 1.05"),
+        ({"supervised": True}, "is for nc.as_controller"),
         ({"limits": (1, 0)}, "lower below upper"),
         ({"plant": plants.narendra(10).diagram}, "2 inputs and 2 outputs"),
     ],

@@ -71,3 +71,9 @@ def test_a_controller_meets_the_noise_of_its_seed():
 def test_mistakes(build, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         nc.compare_loops(build, R, ENGINES[:1], nc.Adam(), seeds=1, **options)
+
+
+def test_a_finished_controller_is_no_builder():
+    made = controller(nc.RTRL(), nc.Adam(), 0)
+    with pytest.raises(TypeError, match=r"finished controller.*function of \(engine"):
+        nc.compare_loops(made, R, ENGINES, nc.Adam(), plant=PLANT)

@@ -233,10 +233,10 @@ def test_learners_adapt_pause_and_reset(model):
     controller.reset()
     controller.adapting = False
     assert nc.closed_loop(PLANT, controller, np.ones(400)).y[0, -1] == pytest.approx(0.2)
-    always = nc.as_controller(learning(None), (-4, 4), model=model)
-    assert "cannot be paused" in repr(always) and "cannot be paused" not in repr(controller)
+    with pytest.raises(ValueError, match="could not be paused; give each Learner rate='adapting'"):
+        nc.as_controller(learning(None), (-4, 4), model=model)
     with pytest.raises(ValueError, match="port `adapting`"):
-        always.adapting = True
+        guarded().copy().adapting = True
 
 
 @pytest.mark.parametrize("options", [{}, {"model": PLANT}, {"reference_model": WANTED}])
@@ -289,6 +289,7 @@ def static(inputs, outputs=None):
     [
         (static(["r", "level"]), {}, r"reads 'level'.*renamed\(level='y'\)"),
         (static(["e", "u"]), {}, r"renamed\(u='applied'\)"),
+        (static(["r"]), {}, "reads neither y nor e"),
         (static(3), {}, "3 inputs without names"),
         (static(["r", "y[0]", "y[1]"]), {}, r"reads 'r', but r has \['r\[0\]', 'r\[1\]'\]"),
         (static(["e", "measured"]), {"model": PLANT}, "all inputs are manipulated"),

@@ -17,12 +17,10 @@ import numpy as np
 
 from nncontrol.arrays import Array
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.graph.evaluation import evaluate
+from nncontrol.diagrams.linearity import step_matrix
 
 # A pole this near to 1 is an integrator: rounding moves a pole among slow ones about that far.
 AT_ONE = 1e-7
-# A diagram is linear if it is so at random points of these sizes, which reach past any limit in it.
-SIZES = (1e-6, 1e-3, 1.0, 1e3, 1e9)
 
 
 class Integrators(NamedTuple):
@@ -44,7 +42,7 @@ class Integrators(NamedTuple):
     def of(cls, diagram: Diagram, commands: Sequence[int]) -> Integrators | None:
         """None unless the diagram is linear, with no integrators in series."""
         n = diagram.nstates
-        if not n or diagram.clocks or (matrix := _matrix(diagram)) is None:
+        if not n or diagram.clocks or (matrix := step_matrix(diagram)) is None:
             return None
         (A, B), (C, D) = (np.hsplit(rows, [n]) for rows in (matrix[:n], matrix[n:][list(commands)]))
         others = n - np.sum(abs(np.linalg.eigvals(A) - 1) < AT_ONE)
@@ -68,25 +66,3 @@ class Integrators(NamedTuple):
         """
         Ki, Kp = (np.abs(K[:, feedback]).sum(axis=1) for K in (self.integral, self.proportional))
         return self.shift * np.divide(Ki, Kp, out=np.ones(len(Ki)), where=Kp > Ki)
-
-
-def _matrix(diagram: Diagram) -> Array | None:
-    """M of (next state, outputs) = M (state, inputs, 1), if there is one."""
-    n, size, weights = diagram.nstates, diagram.nstates + diagram.ninputs, diagram.weights.values()
-
-    def step(point: Array) -> Array:
-        return np.concatenate(evaluate(diagram.structure.graph, [point[:n], point[n:], *weights]))
-
-    def agrees(found: Array, terms: Array) -> bool:
-        return bool((abs(found - terms.sum(axis=1)) <= 1e-9 * abs(terms).sum(axis=1)).all())
-
-    random = np.random.default_rng(0)
-    with np.errstate(all="ignore"):
-        offset, first = step(np.zeros(size)), random.normal(size=size)
-        # This settles it for most networks, before the work that grows with the square of the size.
-        if not agrees(step(2 * first), np.column_stack([2 * step(first), -offset])):
-            return None
-        matrix = np.column_stack([*(step(unit) - offset for unit in np.eye(size)), offset])
-        points = [sign * s * random.normal(size=size) for s in SIZES for sign in (1, -1)]
-        fits = all(agrees(step(point), matrix * np.append(point, 1)) for point in points)
-    return matrix if fits else None

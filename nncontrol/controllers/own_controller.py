@@ -1,6 +1,7 @@
 """From any diagram to a controller."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,11 @@ from nncontrol.controllers.specification import (
 )
 from nncontrol.controllers.supervisor import Supervisor
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.diagrams.linearity import step_matrix
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.records.channels import bus, check_periods, port_of
 from nncontrol.simulation.regulator import PlantPorts
+from nncontrol.training.indirect import under_supervision
 from nncontrol.training.threads import single_threaded_algebra
 
 # A plant that is sampled fast enough to be controlled moves by less than this share of its
@@ -51,14 +54,16 @@ def as_controller(
     """Your own diagram or python-control system, with limits and checks on its readings.
 
     It works in your units. Its input ports are any of r, y, e (r - y), ym (the reference model's
-    output), applied (the last input that the plant had), measured and adapting. Inputs without
-    names are e, or r and y. Its port u, or else all its outputs, drive the plant. Print the result
-    to see how it is wired and guarded. The arguments not listed are those of `design_controller`.
+    output), applied (the last input that the plant had), measured, seen and adapting. Inputs
+    without names are e, or r and y. Its port u, or else all its outputs, drive the plant. Print the
+    result to see how it is wired and guarded. The arguments not listed are those of
+    `design_controller`.
 
     Args:
         model: The plant's. It allows all the checks on readings, `margins` and `plot`, and the
             diagram may use the names of its signals.
-        reference_model: Gives ym, against which runs are scored. By default ym is r.
+        reference_model: Gives ym, against which runs are scored. By default it is that of an
+            `indirect_controller`, if linear, and otherwise ym is r.
         dt: The sample time, if nothing else has one. A continuous diagram is sampled at it.
         sensor_rate: Without a model, the furthest that each output can move in one sample. By
             default, half of its `sensor_range`.
@@ -69,7 +74,7 @@ def as_controller(
         anti_windup: Whether the integrators of a linear diagram that does not read applied are
             made to track it.
     """
-    policy = as_diagram(diagram)
+    policy = under_supervision(as_diagram(diagram))
     plant = None if model is None else as_diagram(model)
     if at_rest is not None:
         check_kind(at_rest, Callable, "at_rest", "a function of (rest, p)")
@@ -77,6 +82,8 @@ def as_controller(
     if period and policy.is_continuous:
         policy = policy.discretize(period)
     policy = policy.clocked(period)
+    if reference_model is None:
+        reference_model = _own_reference(policy, period)
     task: Specification
     with single_threaded_algebra():
         if plant is None:
@@ -134,6 +141,23 @@ def _period(dt: Any, policy: Diagram, plant: Diagram | None, reference_model: An
     }
     for cause in filter(lacking.get, lacking):
         raise ValueError(f"{cause}; give the controller's sample time as dt=")
+    return None
+
+
+def _own_reference(policy: Diagram, dt: float | None) -> Any:
+    """An indirect scheme's reference model as a python-control system, if runs can be scored by it."""
+    import control
+
+    block = policy.blocks.get("reference model") if "seen" in policy.input_ports else None
+    if block is None or block.clocks or (matrix := step_matrix(block)) is None:
+        return None
+    n = block.nstates
+    (A, B), (C, D) = (np.hsplit(rows, [n]) for rows in np.vsplit(matrix[:, :-1], [n]))
+    system = control.ss(A, B, C, D, dt or True)
+    if not matrix[:, -1].any():
+        with suppress(ValueError):
+            Reference.of(system, block.noutputs, dt or 1)
+            return system
     return None
 
 

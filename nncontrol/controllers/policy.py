@@ -12,10 +12,12 @@ from nncontrol.controllers.policy_ports import sources
 from nncontrol.controllers.specification import Specification
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.graph.symbols import lift
+from nncontrol.training.indirect import is_unsupervised
 
 
 class Policy:
-    """While no sensor gives a reading, its state and the plant's input are held."""
+    """While no sensor gives a reading, the plant's input is held, and so is the diagram's state
+    unless it reads `seen`."""
 
     def __init__(
         self,
@@ -31,11 +33,42 @@ class Policy:
         measured = task.input_names(task.measured)
         self.sources = sources(diagram, task.ports.outputs, task.moves, measured)
         self.reads = list(dict.fromkeys(signal for signal, _ in self.sources))
+        self._check_feedback()
+        self._check_learners()
         self.integrators = Integrators.of(diagram, driving)
         self.tracking = np.zeros((diagram.nstates, task.moves))
         if self.integrators and anti_windup and "applied" not in self.reads:
             feedback = [i for i, (signal, _) in enumerate(self.sources) if signal in ("y", "e")]
             self.tracking = self.integrators.tracking(feedback)
+
+    def _check_feedback(self) -> None:
+        if not {"y", "e"} & set(self.reads):
+            raise ValueError(
+                f"{self.diagram.name!r} reads neither y nor e, so no measurement would reach it; "
+                "give the controller alone, such as nc.indirect_controller's and not a whole loop, "
+                "with an input port y or e"
+            )
+
+    def _check_learners(self) -> None:
+        """Each must pause when it is told to, and a scheme must know what the plant was given."""
+        wiring = self.diagram.wiring
+        gated = {wire for wire, (signal, _) in enumerate(self.sources) if signal == "adapting"}
+        for part in self.diagram.outline()[1]:
+            if part.learns and part.inner and is_unsupervised(part.inner):
+                raise ValueError(
+                    f"{part.name!r} would not learn of rate limits or missing readings; give a "
+                    "scheme that is nested, changed or loaded nc.indirect_controller(..., "
+                    "supervised=True), and keep its ports applied, seen and adapting"
+                )
+        for _, wires in wiring.schedule:
+            gated |= {wire for wire in wires if gated & set(wiring.needs(wire))}
+        for part in self.diagram.outline()[1]:
+            # A learner's rate is its last input.
+            if part.learns and not gated & set(part.sources[-1:]):
+                raise ValueError(
+                    f"{part.name!r} would learn from bad readings too, and could not be paused; "
+                    "give each Learner rate='adapting', and the diagram that input"
+                )
 
     def law(self) -> ControlLaw:
         diagram, shapes = self.diagram, Now.layout(self.task).shapes
@@ -59,13 +92,16 @@ class Policy:
         following, outputs = self.diagram.step(state, inputs, p)
         wanted = np.where(running, outputs[self.commands], applied)
         shown = np.setdiff1d(np.arange(outputs.size), self.commands)
-        following = {"state": np.where(running, following, state), "wanted": wanted}
+        if "seen" not in self.reads:
+            following = np.where(running, following, state)
+        following = {"state": following, "wanted": wanted}
         return following, {"command": self.moved.inward(wanted), "shown": outputs[shown]}
 
     def _inputs(self, goal: Any, target: Any, now: Any, adapting: Any) -> Any:
         sensed = self.task.scalings[1]
         r, y = np.linalg.inv(self.task.reference.gain) @ sensed.outward(goal), sensed.outward(now.y)
         signals = {"r": r, "y": y, "e": r - y, "ym": sensed.outward(target), "adapting": [adapting]}
+        signals["seen"] = now.get("seen", np.ones(self.task.outputs))
         signals["applied"] = self.moved.outward(now.u)
         signals["measured"] = self.disturbed.outward(now.measured)
         return lift([signals[signal][channel] for signal, channel in self.sources])
@@ -88,15 +124,9 @@ class Policy:
         """How it is wired and guarded, and what it lacks, in words."""
         shown = ("e = r - y" if signal == "e" else signal for signal in self.reads)
         lines, notes = [f"Reads {', '.join(shown) or 'nothing'}"], []
-        learns = any(part.learns for part in self.diagram.outline()[1])
         is_stable = self.integrators and not self.integrators.shift.any()
         if self.tracking.any():
             lines.append("Anti-windup: its integrators track the applied input")
         elif not self.diagram.is_clock.all() and "applied" not in self.reads and not is_stable:
             notes.append("it does not read applied, so any integrator in it can wind up")
-        if learns and "adapting" not in self.reads:
-            notes.append(
-                "it learns from bad readings too, and cannot be paused; "
-                "give each Learner rate='adapting'"
-            )
         return lines, notes

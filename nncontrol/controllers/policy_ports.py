@@ -11,7 +11,7 @@ Source = tuple[str, int]
 OF_OUTPUTS = ("r", "y", "e", "ym")
 MEANINGS = (
     "r (set point), y (measurement), e (r - y), ym (reference model), applied (last input), "
-    "measured (disturbances) and adapting"
+    "measured (disturbances), seen (y is fresh) and adapting"
 )
 
 
@@ -59,7 +59,7 @@ def width(policy: Diagram, signals: Sequence[str]) -> int:
 def sources(policy: Diagram, outputs: Names, moves: int, measured: Names) -> list[Source]:
     """What each of the controller's inputs reads."""
     widths = dict.fromkeys(OF_OUTPUTS, len(outputs))
-    widths |= {"applied": moves, "measured": len(measured), "adapting": 1}
+    widths |= {"applied": moves, "measured": len(measured), "adapting": 1, "seen": len(outputs)}
     if not policy.inputs:
         return _by_position(policy, widths)
     meanings: dict[str, set[Source]] = {}

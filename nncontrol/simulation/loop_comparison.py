@@ -58,6 +58,11 @@ def compare_loops(
     """
     import pandas as pd
 
+    if isinstance(build, Regulator | Diagram):
+        raise TypeError(
+            "build is a finished controller, whose engine and optimizer are fixed; give a function "
+            "of (engine, optimizer, seed) that makes one, or compare finished ones with nc.study"
+        )
     check_kind(build, Callable, "build", "a function of (engine, optimizer, seed)")
     methods = crossed(engines, optimizer)
     cases = list(product(methods, range(count(seeds, "seeds", most=MOST_SEEDS))))
