@@ -11,8 +11,9 @@ from nncontrol.controllers.task import ControlProblem
 TURNS, SWING = 5, 0.06
 # Each time the calm grows by this factor, up to the limit.
 GROWTH, CALMEST = 3.0, 729.0
-# It fades by a factor of e over this many of the longest swings: if the loop is sluggish, or else.
-FADING = 0.25, 50
+# While the loop is sluggish it fades, by a factor of e over this share of the longest swing. If it
+# faded with time alone, the oscillation would come back.
+FADING = 0.25
 
 
 class Hunting:
@@ -45,8 +46,7 @@ class Hunting:
         ramping = (ramping <= self.rates[0] + slack) | (ramping >= self.rates[1] - slack)
         limited = (now.u <= low + slack) | (now.u >= high - slack) | ramping
         hunts = np.any((turns >= TURNS) & limited)
-        fading = self.longest * np.where(sluggish, *FADING)
-        calm = np.maximum(memory["calm"] / (1 + 1 / fading), 1)
+        calm = np.maximum(memory["calm"] / (1 + sluggish / (FADING * self.longest)), 1)
         return {
             "calm": np.where(hunts, np.minimum(GROWTH * calm, p.calmest), calm),
             "last": now.u,
