@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from nncontrol.arrays import Array
+
 
 def table(rows: Iterable[Sequence[Any]], indent: str = "") -> str:
     cells = [[f"{x:.4g}" if isinstance(x, float) else str(x) for x in row] for row in rows]
@@ -27,6 +31,14 @@ def figure(rows: int = 1, columns: int = 1, height: float = 2.2, **options: Any)
         # Channel names are the user's text: a dollar sign in one must not start a formula.
         each.yaxis.label.set_parse_math(False)
     return drawn, axes.ravel()
+
+
+def measurements(axes: Any, time: Array, values: Array, **style: Any) -> Any:
+    """Draw a measured signal as a line, and as points where a value has no neighbour to join."""
+    seen = np.pad(np.isfinite(values), 1)
+    alone = seen[1:-1] & ~seen[:-2] & ~seen[2:]
+    points = {"marker": "o", "markersize": 3.5, "markevery": alone} if alone.any() else {}
+    return axes.plot(time, values, **points | style)[0]
 
 
 def legend(axes: Any) -> None:

@@ -80,7 +80,9 @@ class Response(control.TimeResponseData):
         measured = self._measured()
         for row, name in enumerate(self.output_labels):
             if measured is not None:
-                axes[row].plot(self.t, measured[row], color="0.65", label="measured")
+                display.measurements(
+                    axes[row], self.t, measured[row], color="0.65", label="measured"
+                )
             axes[row].plot(self.t, self.y[row], linewidth=1, label="model")
             if self.warmup:
                 axes[row].axvspan(0, self.t[self.warmup - 1], color="0.92", label="warm-up")

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nncontrol import display
-from nncontrol.arrays import Array, locked, numbers, positive
+from nncontrol.arrays import Array, count, locked, numbers, positive
+from nncontrol.records import preparing
+from nncontrol.records.angles import unwrapped
 from nncontrol.records.channels import Channels, Names, labels, named
+from nncontrol.records.decimation import decimated_input, decimated_output
+from nncontrol.records.measured_response import MeasuredResponse
+from nncontrol.records.shutdowns import running
+from nncontrol.records.stretches import stretches
 
 
 class Record:
@@ -60,6 +66,74 @@ class Record:
         """A record of the same channels and sample time."""
         return Record(u, y, self.dt, inputs=self.inputs or len(u), outputs=self.outputs or len(y))
 
+    def between(self, start: float | None = None, stop: float | None = None) -> Record:
+        """The samples with `start <= time < stop`. The new record's time runs from 0."""
+        return self[preparing.samples_between(start, stop, self.dt, len(self))]
+
+    def select(self, mask: ArrayLike, shortest: int = 1) -> list[Record]:
+        """Each stretch of at least `shortest` samples in which `mask` is true.
+
+        `identify` takes the list as separate experiments.
+        """
+        found = preparing.selected(mask, len(self), count(shortest, "shortest"))
+        return [self[start:stop] for start, stop in found]
+
+    def split_at_shutdowns(self) -> list[Record]:
+        """The stretches in which the plant was running.
+
+        In a shutdown the inputs and outputs fall to zero or freeze together, or an input falls
+        to zero far below its working range and an output leaves its own.
+        """
+        return [self[start:stop] for start, stop in stretches(running(self.u.T, self.y.T))]
+
+    def decimate(self, factor: int) -> Record:
+        """Every `factor`-th sample, behind one anti-aliasing filter for all channels.
+
+        The plant's gain and dead time stay as they were. Gaps stay gaps, and a lab value moves
+        to the nearest new sample.
+        """
+        if count(factor, "factor") == 1:
+            return self[:]
+        if factor >= len(self):
+            raise ValueError(f"factor is {factor} but there are {len(self)} samples; choose less")
+        u = [decimated_input(signal, factor) for signal in self.u]
+        y = [decimated_output(signal, factor) for signal in self.y]
+        inputs, outputs = self.inputs or len(u), self.outputs or len(y)
+        return Record(u or None, y or None, self.dt * factor, inputs=inputs, outputs=outputs)
+
+    def detrend(self, degree: int = 1, channels: str | Sequence[str] | None = None) -> Record:
+        """Take a least-squares polynomial in time off all channels, or off the named ones.
+
+        Degree 0 removes the mean, and 1 a straight line.
+        """
+        degree = count(degree, "degree", 0, preparing.HIGHEST_DEGREE)
+        everything = range(len(self.u) + len(self.y))
+        return self._changed(lambda x: preparing.detrended(x, degree), channels, lambda: everything)
+
+    def unwrap(self, period: float = 360, channels: str | Sequence[str] | None = None) -> Record:
+        """Make angles that were logged modulo `period` continuous, from their first values.
+
+        Without `channels`, those are the outputs that stay within one period, and the inputs
+        that evidently wrap.
+        """
+        period = positive(period, "period")
+        return self._changed(
+            lambda x: unwrapped(x, period),
+            channels,
+            lambda: preparing.angle_channels(self.u, self.y, period),
+        )
+
+    def _changed(
+        self,
+        change: Callable[[Array], Array],
+        channels: str | Sequence[str] | None,
+        default: Callable[[], Sequence[int]],
+    ) -> Record:
+        rows, names = np.vstack([self.u, self.y]), self.input_labels + self.output_labels
+        for row in default() if channels is None else preparing.positions(channels, names):
+            rows[row] = change(rows[row])
+        return self.with_signals(rows[: len(self.u)], rows[len(self.u) :])
+
     @property
     def time(self) -> Array:
         return self.dt * np.arange(len(self), dtype=float)
@@ -80,13 +154,21 @@ class Record:
             f"{', '.join(self.output_labels) or 'no output'}" + f" ({gaps} missing)" * (gaps > 0)
         )
 
+    def frequency_response(self) -> MeasuredResponse:
+        """Gain, phase and coherence from the data alone. The result has a `plot()`.
+
+        It is biased under feedback: where the disturbances outweigh the set point's moves, it
+        tends to minus the inverse of the controller, and the coherence does not show that.
+        """
+        return MeasuredResponse.of(self.u, self.y, self.dt, self.input_labels, self.output_labels)
+
     def plot(self) -> Any:
         """Draw each channel against time, and return the figure."""
         names = self.output_labels + self.input_labels
         figure, axes = display.figure(len(names))
         for row, (axis, values) in enumerate(zip(axes, [*self.y, *self.u], strict=True)):
             style = {} if row < len(self.y) else {"color": "C1", "drawstyle": "steps-post"}
-            axis.plot(self.time, values, linewidth=1, **style)
+            display.measurements(axis, self.time, values, linewidth=1, **style)
             axis.set_ylabel(names[row])
         axes[-1].set_xlabel("time")
         return figure
