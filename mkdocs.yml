@@ -11,6 +11,7 @@ nav:
   - configurations.md
   - gradient-methods.md
   - files.md
+  - preparing.md
   - identification.md
   - online-learning.md
   - control.md

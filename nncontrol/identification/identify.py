@@ -89,7 +89,7 @@ class _Job:
         self, data: Prepared, family: ModelStructure, delays: Indices | None, search: Search
     ) -> None:
         self.data, self.family, self.budget = data, family, search.budget
-        self.notes = [f"{data.outliers} outlying measurements were left out"] * bool(data.outliers)
+        self.notes = list(data.notes)
         self.searched = excerpt(data.scaled, SEARCHED_SAMPLES)
         self.is_long = self.searched is not data.scaled
         given = None if delays is None else family.timing(delays, True)

@@ -8,32 +8,35 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
+from nncontrol.identification.cleaning import cleaned
 from nncontrol.identification.scaling import Scaling, is_constant
 from nncontrol.records.channels import Names
 from nncontrol.records.record import Records
+from nncontrol.records.stretches import bridged
 
 FEWEST_SAMPLES = 30
 MOST_CHANNELS = 64
 
 
 class Prepared(NamedTuple):
-    """The records without their spikes: as they are, and standardised. `ports` names the channels."""
+    """The cleaned records: as they are, and standardised.
+
+    `ports` names the channels, and `notes` say what was left out, split or unwrapped.
+    """
 
     ports: Diagram
     raw: Batch
     scaled: Batch
     scalings: tuple[Scaling, Scaling]
-    outliers: int
+    notes: list[str]
 
     @classmethod
     def of(cls, records: Records, ports: Diagram) -> "Prepared":
-        raw = Batch.of(ports, records)
+        raw, notes = cleaned(Batch.of(ports, records), ports.input_labels, ports.output_labels)
         _check_information(raw, ports.input_labels, ports.output_labels)
-        outliers = spikes(raw)
-        raw = raw._replace(y=np.where(outliers, np.nan, raw.y))
         inputs, outputs = Scaling.of(raw.u), Scaling.of(raw.y)
         scaled = raw._replace(u=inputs.inward(raw.u), y=outputs.inward(raw.y))
-        return cls(ports, raw, scaled, (inputs, outputs), int(outliers.sum()))
+        return cls(ports, raw, scaled, (inputs, outputs), notes)
 
 
 def _check_information(batch: Batch, inputs: Names, outputs: Names) -> None:
@@ -50,7 +53,8 @@ def _check_information(batch: Batch, inputs: Names, outputs: Names) -> None:
     idle = is_constant(batch.u)
     if inputs and idle.all():
         raise ValueError(
-            f"the input {', '.join(inputs)} is constant, so its effect cannot be learnt; vary it "
+            f"the input {', '.join(inputs)} is constant, so its effect cannot be learnt; if the "
+            "log begins at a step, include some samples from before it; otherwise vary the input "
             "(see nc.random_steps), or pass u=None for a time series"
         )
     for name in np.array(inputs)[idle]:
@@ -62,11 +66,19 @@ def _check_information(batch: Batch, inputs: Names, outputs: Names) -> None:
         names = " and ".join(active[share > 0.05])
         _warn(f"the inputs {names} are dependent, so their effects cannot be told apart")
     for name, signal in zip(active, u.T, strict=True):
-        lagged = np.lib.stride_tricks.sliding_window_view(signal, 17)[:, ::4]
-        if _is_dependent(lagged - lagged.mean(axis=0)):
+        if _is_few_sines(signal):
             _warn(
                 f"the input {name} is not rich enough: it has one or two frequencies; see nc.multisine"
             )
+
+
+def _is_few_sines(signal: Array) -> bool:
+    """Whether five delayed copies are dependent, as those of one or two sines are."""
+    # A step holds every frequency, but one near an end of the record is missing from some copies.
+    if 2 * np.count_nonzero(np.diff(signal)) < len(signal):
+        return False
+    lagged = np.lib.stride_tricks.sliding_window_view(signal, 17)[:, ::4]
+    return _is_dependent(lagged - lagged.mean(axis=0))
 
 
 def _is_dependent(columns: Array) -> bool:
@@ -80,21 +92,4 @@ def _warn(message: str) -> None:
 
 def filled(y: Array) -> Array:
     """Rows of outputs with straight lines across their gaps."""
-    k, seen = np.arange(len(y)), np.isfinite(y)
-    lines = (
-        np.interp(k, k[known], column[known]) if known.any() else np.zeros(len(y))
-        for column, known in zip(y.T, seen.T, strict=True)
-    )
-    return np.column_stack(list(lines))
-
-
-def spikes(batch: Batch) -> np.ndarray:
-    """The measurements that stand far off both the signal's range of movement and their neighbours."""
-    from scipy.ndimage import median_filter
-
-    records = [filled(batch.record(index)[1]) for index in range(len(batch.spans))]
-    smooth = np.vstack([median_filter(y, size=(5, 1), mode="mirror") for y in records])
-    moves = np.vstack([np.abs(np.diff(y, axis=0)) for y in records])
-    # A step response moves as sharply as a spike, but it does not come straight back.
-    usual = np.maximum(4 * np.quantile(moves, 0.85, axis=0), 0.25 * smooth.std(axis=0))
-    return np.abs(batch.y - smooth) > usual
+    return np.column_stack([bridged(output) for output in y.T])
