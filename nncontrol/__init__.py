@@ -54,9 +54,9 @@ from nncontrol.engines.static import StaticBackprop
 from nncontrol.engines.truncated import TruncatedBPTT
 from nncontrol.graph.symbols import TraceError
 from nncontrol.identification.identify import identify
-from nncontrol.identification.model import Model
 from nncontrol.identification.structures.given import GreyBox
 from nncontrol.identification.structures.narx import NARX
+from nncontrol.identification.structures.process_model import ProcessModel
 from nncontrol.identification.structures.state_space import (
     Hammerstein,
     LinearStateSpace,
@@ -68,6 +68,7 @@ from nncontrol.identification.validation import validate
 from nncontrol.interchange.c_project import export_c
 from nncontrol.interchange.ecosystem import linearize, to_casadi, to_control
 from nncontrol.interchange.files import load, save
+from nncontrol.models.model import Model
 from nncontrol.records.excitation import chirp, filtered_noise, multisine, prbs, random_steps
 from nncontrol.records.reading import read
 from nncontrol.records.record import Record
@@ -157,6 +158,7 @@ __all__ = [
     "Optimizer",
     "Parameter",
     "Predictive",
+    "ProcessModel",
     "Record",
     "Saturation",
     "Scenario",

@@ -1,6 +1,7 @@
 """What every result needs to show itself: aligned tables, stacked axes and progress bars."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,26 @@ def legend(axes: Any) -> None:
     place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     for text in axes.legend(ncols=6, frameon=False, **place).get_texts():
         text.set_parse_math(False)
+
+
+def figure_legend(drawn: Any, axes: Any) -> None:
+    """The legend of one axes, above them all."""
+    place: dict[str, Any] = {"loc": "outside upper right", "ncols": 3, "frameon": False}
+    for text in drawn.legend(*axes.get_legend_handles_labels(), **place).get_texts():
+        text.set_parse_math(False)
+
+
+def pair_axes(inputs: Sequence[str], outputs: Sequence[str], **options: Any) -> tuple[Any, Any]:
+    """A figure with a row of axes for each output and a column for each input."""
+    drawn, axes = figure(len(outputs), len(inputs), 2.6, **options)
+    for each, (output, name) in zip(axes, product(outputs, inputs), strict=True):
+        each.set_title(f"{name} to {output}", fontsize="medium", parse_math=False)
+    return drawn, axes.reshape(len(outputs), len(inputs))
+
+
+def band(axes: Any, x: Any, y: Any, half_width: Any, colour: str, label: str | None = None) -> None:
+    axes.plot(x, y, colour, linewidth=1.3, label=label)
+    axes.fill_between(x, y - half_width, y + half_width, color=colour, alpha=0.2, linewidth=0)
 
 
 def progress_bar(total: int | None, label: str, shown: bool = True) -> Any:

@@ -17,7 +17,7 @@ def kalman_update(
         covariance: P, of shape (n, n), or (groups, n, n) for groups that are kept uncorrelated.
         sensitivity: H = d prediction / d estimate, of shape (m, n) or (groups, m, n).
         noise: The variance of each of the m measurements.
-        error: The m prediction errors.
+        error: The m prediction errors, or rows of them for estimates that share P.
 
     Returns:
         What to add to the estimate, its new covariance, and the covariance of the error.
@@ -26,7 +26,7 @@ def kalman_update(
     explained = spread @ _transposed(sensitivity)
     if covariance.ndim == 3:
         explained = explained.sum(axis=0)
-    innovation = explained + np.eye(len(error)) * noise
+    innovation = explained + np.eye(len(explained)) * noise
     gain = np.linalg.inv(innovation) @ spread
     covariance = covariance - _transposed(spread) @ gain
     return -(error @ gain), symmetric(covariance), innovation

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import nncontrol as nc
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.estimation import StatePrior
-from nncontrol.identification.model import consensus
 from nncontrol.identification.structures.growth import deepened, widened
 from nncontrol.identification.trial import Trial
+from nncontrol.models.ensemble import trimmed_mean
 
 TEST = record(seed=1)
 
@@ -364,9 +364,9 @@ def test_doubtful_physical_parameters_are_pointed_out():
 
 
 @given(st.integers(1, 20), st.integers(0, 99))
-def test_the_consensus_is_the_mean_of_the_middle_ten_at_most(members, seed):
+def test_the_trimmed_mean_is_the_mean_of_the_middle_ten_at_most(members, seed):
     outputs = np.random.default_rng(seed).standard_cauchy((members, 3))
     middle = np.sort(outputs, axis=0)
     while len(middle) > 10 or len(middle) == members > 3:
         middle = middle[1:-1]
-    np.testing.assert_allclose(consensus(list(outputs)), middle.mean(axis=0))
+    np.testing.assert_allclose(trimmed_mean(list(outputs)), middle.mean(axis=0))

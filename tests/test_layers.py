@@ -8,7 +8,7 @@ import nncontrol
 ROOT = Path(nncontrol.__file__).parent
 LAYERS = [
     *("arrays", "kalman", "display", "records", "graph", "backends", "diagrams", "blocks"),
-    *("engines", "training", "analysis", "identification", "simulation", "controllers"),
+    *("engines", "training", "analysis", "models", "identification", "simulation", "controllers"),
     *("recurrent", "associative", "interchange", "plants", "cli"),
 ]
 

@@ -38,7 +38,7 @@ def test_a_physical_parameter_is_estimated_alike_under_any_name(name):
 
 def test_the_names_of_a_black_box_do_not_make_an_integrator():
     diagram = lag("A0", "pace", K=nc.Parameter(1, trainable=False))
-    assert nc.identify(noisy_lag(), diagram, effort=0.1).model.experience.drift_span is None
+    assert nc.identify(noisy_lag(), diagram, effort=0.1).model.domain.drift_span is None
 
 
 def test_a_physical_matrix_is_estimated_and_a_network_is_not():

@@ -205,7 +205,7 @@ def test_version_1_is_told_which_models_are_standardised(tmp_path):
     [
         (lambda data: data[:-5], "truncated or altered"),
         (lambda data: data[:200] + bytes([data[200] ^ 1]) + data[201:], "truncated or altered"),
-        (lambda data: data.replace(b"nncontrol 1", b"nncontrol 3"), "upgrade nncontrol"),
+        (lambda data: data.replace(b"nncontrol 1", b"nncontrol 4"), "upgrade nncontrol"),
         (lambda data: b"", "not a file from nc.save"),
         (lambda data: files.packed(b" " * 200_000), "unpacks to more than"),
         (lambda data: files.packed(b"[" * 90_000), "damaged"),

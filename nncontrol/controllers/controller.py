@@ -16,7 +16,7 @@ from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.structure import Structure
-from nncontrol.identification.model import Model
+from nncontrol.models.model import Model
 from nncontrol.simulation.regulator import PlantPorts
 from nncontrol.simulation.status import Status
 

@@ -12,12 +12,13 @@ from nncontrol.controllers.designs.adaptive import Adaptive
 from nncontrol.controllers.designs.design import Design
 from nncontrol.controllers.designs.neural_indirect import training_problem
 from nncontrol.controllers.known_model import with_ranges
+from nncontrol.controllers.pair_delays import with_one_dead_time_per_input
 from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.review import check_model, obstacles, safeguards
 from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.systems import Block, as_diagram
-from nncontrol.identification.model import Model
+from nncontrol.models.model import Model
 from nncontrol.records.channels import Names
 from nncontrol.records.record import Record
 from nncontrol.training.threads import single_threaded_algebra
@@ -100,10 +101,12 @@ def _task(
     dt: float | None = None,
 ) -> ControlProblem:
     plant = as_diagram(model)
+    if isinstance(plant, Model) and not plant.taps.are_inputs(plant.ninputs):
+        plant = with_one_dead_time_per_input(plant)
     moved = chosen_inputs(plant.input_labels, manipulated)
     _check_size(plant)
     if isinstance(plant, Model) and limits is None:
-        limits = plant.experience.inputs[0, moved], plant.experience.inputs[1, moved]
+        limits = plant.domain.inputs[0, moved], plant.domain.inputs[1, moved]
     if not isinstance(plant, Model) and (limits is None or len(moved) < plant.ninputs):
         raise ValueError(
             "a plant given by its equations needs limits, and all its inputs manipulated"

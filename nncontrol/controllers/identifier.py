@@ -18,8 +18,8 @@ from nncontrol.controllers.law import Memory, Now, Rest
 from nncontrol.controllers.task import ControlProblem
 from nncontrol.graph.dual import linearised
 from nncontrol.graph.symbols import concatenate
-from nncontrol.identification.model import delay_line
 from nncontrol.kalman import kalman_update
+from nncontrol.models.dead_time import delay_line
 
 MOST_STATE_WEIGHTS = 6
 GAIN_RANGE, LARGEST_WEIGHT = (0.3, 3.0), 1.0

@@ -12,8 +12,9 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.estimation import StatePrior
 from nncontrol.diagrams.sampling import sampled_for
 from nncontrol.diagrams.simulation import Trajectory, free_run
-from nncontrol.identification.model import Experience, Model
-from nncontrol.identification.scaling import Scaling
+from nncontrol.models.domain import Domain
+from nncontrol.models.model import Model
+from nncontrol.models.scaling import Scaling
 from nncontrol.records.excitation import random_steps
 
 # The rows of the made-up experiment, the longest steps that fit in a run, and the least number of
@@ -34,7 +35,7 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array, settling: in
     `settling` is the reference model's, in samples.
     A model that was identified without scaling, a grey box, is stepped across its own record's.
     """
-    known = model.experience if isinstance(model, Model) else None
+    known = model.domain if isinstance(model, Model) else None
     plant = model.members[0] if isinstance(model, Model) else model
     if known:
         low, high = known.inputs
@@ -59,7 +60,7 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array, settling: in
         parameters=parameters_of(core, ""),
         x0=core.x0,
     )
-    experience = known or Experience(
+    domain = known or Domain(
         np.array([low, high]),
         np.array([run.y.min(axis=0), run.y.max(axis=0)]),
         np.zeros((101, core.noutputs)),
@@ -73,9 +74,9 @@ def with_ranges(model: Diagram, dt: float, low: Array, high: Array, settling: in
         model.delays if isinstance(model, Model) else np.ones(core.ninputs, np.int64),
         dt,
         names,
-        experience,
-        lags=model.lags if isinstance(model, Model) else None,
-    )
+        domain,
+        taps=model.taps if isinstance(model, Model) else None,
+    ).replace(verdict=model.verdict if isinstance(model, Model) else None)
 
 
 def _explored(

@@ -18,7 +18,7 @@ WORSE_THAN_NOTHING = 2.5
 def check_model(task: ControlProblem) -> None:
     """Refuse a task that no controller could carry out."""
     model, (low, high) = task.model, task.limits
-    logged = model.experience.inputs[:, task.manipulated]
+    logged = model.domain.inputs[:, task.manipulated]
     for index, a, b, least, most in zip(task.manipulated, low, high, *logged, strict=True):
         name = model.input_labels[index]
         if most - least <= 1e-12 * abs(most):
@@ -90,8 +90,8 @@ def obstacles(controller: Controller) -> list[str]:
     """What keeps the loop from following its reference model, in words."""
     task, notes = controller.task, []
     model, spread = task.model, task.model.scalings[1].spread
-    if (error := (model.experience.error_sizes[68] / spread).max()) > 0.3:
-        notes.append(f"the model is poor: its held-out error is {error:.0%} of the output's spread")
+    if model.verdict is not None and not model.verdict:
+        notes.append(f"the model is not fit for control: {model.verdict.doubts[0]}")
     if not np.allclose(gain := task.reference.gain, np.eye(task.outputs), atol=0.01):
         shown = np.array2string(gain.squeeze(), precision=3).replace("\n", "")
         notes.append(

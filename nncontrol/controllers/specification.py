@@ -9,7 +9,7 @@ import numpy as np
 from nncontrol.arrays import Array, Indices
 from nncontrol.controllers.reference import Reference
 from nncontrol.controllers.wild_samples import LARGEST
-from nncontrol.identification.scaling import Scaling
+from nncontrol.models.scaling import Scaling
 from nncontrol.simulation.regulator import PlantPorts
 
 # The fewest samples to wait for an answer, since a model may lack a few samples of delay.

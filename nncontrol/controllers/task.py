@@ -14,8 +14,8 @@ from nncontrol.arrays import Array, Indices
 from nncontrol.controllers.dynamics import Dynamics, pairing
 from nncontrol.controllers.specification import SHORTEST_WAIT, Specification
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.identification.model import Model
-from nncontrol.identification.scaling import Scaling
+from nncontrol.models.model import Model
+from nncontrol.models.scaling import Scaling
 from nncontrol.simulation.regulator import PlantPorts
 
 POINTS = 16
@@ -101,12 +101,12 @@ class ControlProblem(Specification):
 
     @cached_property
     def output_range(self) -> Array:
-        return self.model.scalings[1].inward(self.model.experience.outputs)
+        return self.model.scalings[1].inward(self.model.domain.outputs)
 
     @cached_property
     def input_range(self) -> Array:
         """Of all inputs, in the training data."""
-        return self.model.scalings[0].inward(self.model.experience.inputs)
+        return self.model.scalings[0].inward(self.model.domain.inputs)
 
     @cached_property
     def usable_range(self) -> Array:
@@ -123,7 +123,7 @@ class ControlProblem(Specification):
     @property
     def noise(self) -> Array:
         """Bursts of model error pass for noise, which cannot be more than the quiet errors allow."""
-        experience = self.model.experience
+        experience = self.model.domain
         most = experience.error_sizes[25] / QUARTILE if self.recorded else np.inf
         return np.maximum(np.minimum(experience.noise, most) / self.model.scalings[1].spread, 1e-3)
 

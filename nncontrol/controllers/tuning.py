@@ -14,7 +14,8 @@ from nncontrol.blocks.equations import parameters_of, run_inside
 from nncontrol.controllers.task import ControlProblem
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import constant
-from nncontrol.identification.model import consensus, delay_line
+from nncontrol.models.dead_time import delay_line
+from nncontrol.models.ensemble import trimmed_mean
 from nncontrol.simulation.closed_loop import closed_loop
 from nncontrol.simulation.compiled_loop import Setting, Trace, run_compiled
 from nncontrol.simulation.scenario import Jump, Scenario
@@ -68,7 +69,7 @@ class Stand:
                 for i, (m, x) in enumerate(zip(members, states, strict=True))
             )
             following, outputs = zip(*steps, strict=True)
-            return np.concatenate([moved, line, *following]), outward.outward(consensus(outputs))
+            return np.concatenate([moved, line, *following]), outward.outward(trimmed_mean(outputs))
 
         parameters = {
             "lateness": constant(0),
@@ -121,7 +122,7 @@ def _set_points(task: ControlProblem, visited: Any) -> Array:
 
 
 def usual_measured(task: ControlProblem) -> Array:
-    return task.model.experience.inputs.mean(axis=0)[task.measured, None]
+    return task.model.domain.inputs.mean(axis=0)[task.measured, None]
 
 
 def stage(task: ControlProblem, r: Array, scenario: Scenario, held: Array) -> Setting:

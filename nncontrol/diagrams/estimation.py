@@ -71,6 +71,8 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
     for _ in range(2):
         corrected = concatenate([transition @ corrected[:n], corrected[n:]]).T
     variance = np.diag(spread)
+    # What the innovation's variance would be is known where nothing is measured, too.
+    foreseen = np.sum(slopes @ covariance[:n, :n] * slopes, axis=1) + noise
     return Loop(
         fixed={"weights": step.stored, "drift": drift, "noise": noise, "typical": typical},
         read={"u": step.u, "measured": measured},
@@ -78,7 +80,7 @@ def _filter(structure: Structure, smoothing: bool) -> Loop:
             "estimate": (estimate, concatenate([following, updated[n:]])),
             "covariance": (covariance, corrected + _padded(drift, size - n, size - n)),
         },
-        written={"y": y, "x": estimate[:n]},
+        written={"y": y, "x": estimate[:n], "variance": foreseen},
         summed={"misfit": np.sum(error * error / variance), "vagueness": np.sum(np.log(variance))},
     )
 
@@ -92,9 +94,17 @@ def filtered(
     diagram: Diagram, u: Array, y: Array, x0: Array | None = None, predicting: bool = False
 ) -> Trajectory:
     """Each sample's state and output as predicted from the measurements before it."""
+    return kalman_filter(diagram, u, y, x0, predicting)[0]
+
+
+def kalman_filter(
+    diagram: Diagram, u: Array, y: Array, x0: Array | None = None, predicting: bool = False
+) -> tuple[Trajectory, Array]:
+    """The same, and the variance of each output's prediction error."""
     n = diagram.nstates
     if n == 0:
-        return free_run(diagram, u, diagram.x0)
+        noise = diagram.prior.noise if diagram.prior else np.nan
+        return free_run(diagram, u, diagram.x0), np.full(y.shape, noise)
     check_size(n, "states to be estimated", MOST_STATES, "give x0= and no warm-up")
     prior = diagram.prior or _vague_prior(diagram, u, y)
     if predicting and prior.for_prediction:
@@ -128,7 +138,7 @@ def filtered(
             prior = prior._replace(drift=prior.drift + share * prior.covariance)
     start = {"estimate": starts[0], "covariance": doubt.ravel(), "drift": prior.drift}
     run = _filter(diagram.structure, False)([0, len(u)], **start, **given)
-    return Trajectory(run["y"], run["x"], run["estimate"])
+    return Trajectory(run["y"], run["x"], run["estimate"]), run["variance"]
 
 
 def _vague_prior(diagram: Diagram, u: Array, y: Array) -> StatePrior:

@@ -1,26 +1,18 @@
-"""The records as the search uses them: shifted, cut into stretches, and split into folds."""
+"""The records as the search uses them: delayed, cut into stretches, and split into folds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.batch import Batch
+from nncontrol.models.dead_time import delayed
 
-FOLDS = 4
-BLOCKS_PER_FOLD = 2
-
-
-def joined(pieces: Iterable[tuple[Array, Array]], dt: float) -> Batch:
-    us, ys = zip(*pieces, strict=True)
-    stops = np.cumsum([0, *map(len, us)])
-    return Batch(np.vstack(us), np.vstack(ys), np.column_stack([stops[:-1], stops[1:]]), dt)
-
-
-def lags_of(delays: Sequence[int] | Indices) -> Indices:
-    """How long each input waits in a delay line. The state equation adds the last sample."""
-    return np.maximum(np.array(delays, np.int64) - 1, 0)
+# Each fit sees three quarters of the record, and each fold lies in both halves of it.
+FOLDS, BLOCKS_PER_FOLD = 4, 2
+# The fewest and the most rows that are never held out, since they fix a span's initial state.
+LEADING_ROWS = (10, 100)
 
 
 class Timing(NamedTuple):
@@ -30,9 +22,14 @@ class Timing(NamedTuple):
     lags: Indices
 
 
-def delayed(u: Array, lags: Indices) -> Array:
-    """Rows of inputs, each channel late by its lag. Before the record they are as at its start."""
-    return u[np.maximum(np.arange(len(u))[:, None] - lags, 0), np.arange(len(lags))]
+def joined(pieces: Iterable[tuple[Array, Array]], dt: float) -> Batch:
+    us, ys = zip(*pieces, strict=True)
+    stops = np.cumsum([0, *map(len, us)])
+    return Batch(np.vstack(us), np.vstack(ys), np.column_stack([stops[:-1], stops[1:]]), dt)
+
+
+def longest(batch: Batch) -> int:
+    return int(np.diff(batch.spans).max())
 
 
 def shifted(batch: Batch, lags: Indices, skip: int | None = None) -> Batch:
@@ -41,6 +38,16 @@ def shifted(batch: Batch, lags: Indices, skip: int | None = None) -> Batch:
     pieces = [(delayed(u, lags)[skip:], y[skip:]) for u, y in batch.records() if len(u) > skip + 1]
     if not pieces:
         raise ValueError(f"a delay of {skip + 1} samples is longer than the records")
+    return joined(pieces, batch.dt)
+
+
+def from_rest(batch: Batch, lags: Indices, samples: int) -> Batch:
+    """The records with delayed inputs, each after this many unmeasured samples at its first input."""
+    before = [(samples, 0), (0, 0)]
+    pieces = (
+        (np.pad(delayed(u, lags), before, "edge"), np.pad(y, before, constant_values=np.nan))
+        for u, y in batch.records()
+    )
     return joined(pieces, batch.dt)
 
 
@@ -63,6 +70,17 @@ def excerpt(batch: Batch, samples: int) -> Batch:
     return joined(((batch.u[a:b], batch.y[a:b]) for a, b in chosen), batch.dt)
 
 
+def averaged(batch: Batch, factor: int) -> Batch:
+    """The mean of each `factor` rows, which leaves gains, lags and dead times as they are."""
+
+    def means(rows: Array) -> Array:
+        blocks = rows[: len(rows) // factor * factor].reshape(-1, factor, rows.shape[1])
+        return np.nansum(blocks, axis=1) / np.isfinite(blocks).sum(axis=1)
+
+    pieces = ((means(u), means(y)) for u, y in batch.records() if len(u) >= 2 * factor)
+    return joined(pieces, batch.dt * factor)
+
+
 def held_out_length(batch: Batch) -> int:
     return max(batch.samples // (FOLDS * BLOCKS_PER_FOLD), 1)
 
@@ -75,5 +93,5 @@ def folds_of(batch: Batch) -> Indices:
     block = held_out_length(batch)
     folds = np.arange(len(batch.y)) // block % FOLDS
     for start, stop in batch.spans:
-        folds[start : start + min((stop - start) // 4, max(block // 2, 10), 100)] = -1
+        folds[start : start + min((stop - start) // 4, np.clip(block // 2, *LEADING_ROWS))] = -1
     return folds

@@ -14,6 +14,8 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.records.channels import Names
 
 LAGS = 25
+# A band that misses this many times as often as it should is not to be trusted.
+MISSES = 2
 
 
 def errors_of(run: Array, measured: Array) -> Array:
@@ -83,6 +85,7 @@ class Validation:
         repeat_errors: The same for repeating the last measurement.
         half_width: Of the uncertainty band around the free run.
         outside: For each channel that leaves the training range, the samples where it does.
+        seen: Whether the model was fitted to some of these very samples.
     """
 
     names: Names
@@ -99,6 +102,7 @@ class Validation:
     level: float
     half_width: Array | None
     outside: dict[str, np.ndarray]
+    seen: bool
 
     @property
     def unstable(self) -> bool:
@@ -177,6 +181,15 @@ class Validation:
     @property
     def warnings(self) -> list[str]:
         found = []
+        if self.seen:
+            found.append("the model was fitted to this record, which flatters it; use a fresh one")
+        if self.coverage is not None and self.diverged_at is None:
+            for name, share in zip(self.names, self.coverage, strict=True):
+                if 1 - share > MISSES * (1 - self.level):
+                    found.append(
+                        f"the {self.level:.0%} band holds only {share:.0%} of {name}, so it cannot be "
+                        "trusted here: the plant or its disturbances differ from the training record's"
+                    )
         if self.unstable:
             found.append(
                 "the plant is unstable, so a free run is meaningless; the fit is that of "

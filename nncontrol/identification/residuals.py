@@ -1,10 +1,30 @@
-"""How much information a sequence of errors holds."""
+"""The size of a sequence of errors, and how much information it holds."""
 
 import numpy as np
 
 from nncontrol.arrays import Array
 
-LAGS = 12
+# Errors are relative to each output's spread. Below this, a better free run is not worth any time.
+NEGLIGIBLE = 2e-5
+# A smaller innovation is rounding: no sensor has as many true digits.
+RESOLUTION = 1e-8
+
+
+def mean_squares(errors: Array) -> Array:
+    """Of each output, without the missing ones."""
+    count = np.maximum(np.isfinite(errors).sum(axis=0), 1)
+    return np.nansum(errors**2, axis=0) / count + RESOLUTION**2
+
+
+def score(errors: Array) -> float:
+    """The mean over the outputs of the RMS error."""
+    return float(np.sqrt(mean_squares(errors)).mean())
+
+
+def white_noise(errors: Array) -> Array:
+    """Its standard deviation. Differences double its variance, and leave little of a smooth error."""
+    steps = (np.diff(column[column == column]) for column in errors.T)
+    return np.sqrt([np.square(x).sum() / max(2 * len(x), 1) for x in steps])
 
 
 def _autocovariance(errors: Array) -> Array:
@@ -22,14 +42,3 @@ def correlation_time(errors: Array) -> float:
     covariance = _autocovariance(errors).sum(axis=1)
     positive = covariance[: np.argmax(np.append(covariance, 0) <= 0)]
     return float(max(1, 2 * positive.sum() / covariance[0] - 1)) if len(positive) else 1.0
-
-
-def innovation_size(errors: Array) -> float:
-    """The size of what an autoregression on the errors' own past leaves: a geometric mean over outputs."""
-    from scipy.linalg import solve_toeplitz
-
-    variances = []
-    for c in _autocovariance(errors)[: LAGS + 1].T:
-        c[0] = c[0] * (1 + 1e-9) + 1e-24
-        variances.append(max(c[0] - c[1:] @ solve_toeplitz(c[:-1], c[1:]), 1e-24))
-    return float(np.exp(np.log(variances).mean() / 2))

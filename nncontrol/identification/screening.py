@@ -9,7 +9,7 @@ from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.cleaning import cleaned
-from nncontrol.identification.scaling import Scaling, is_constant
+from nncontrol.models.scaling import Scaling, is_constant
 from nncontrol.records.channels import Names
 from nncontrol.records.record import Records
 from nncontrol.records.stretches import bridged

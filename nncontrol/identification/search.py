@@ -11,10 +11,10 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import FOLDS
-from nncontrol.identification.residuals import innovation_size
+from nncontrol.identification.residuals import score, white_noise
+from nncontrol.identification.state_prior import with_prior
 from nncontrol.identification.structures.structure import Candidate, Growth, ModelStructure
-from nncontrol.identification.trial import Method, Trial, score
-from nncontrol.identification.uncertainty import white_noise, with_prior
+from nncontrol.identification.trial import Method, Trial
 from nncontrol.identification.workers import Workers
 from nncontrol.training.optimizers.levenberg_marquardt import LevenbergMarquardt
 
@@ -123,13 +123,12 @@ class Search:
         if trials[0].diagram.nstates == entry.trials[0].diagram.nstates:
             return larger
         # A state that only traces the record's drift does nothing for the fast part of the error.
-        fast_gain = innovation_size(larger.errors) / innovation_size(entry.errors)
-        if larger.error < 0.8 * entry.error and fast_gain < 0.95:
+        if larger.error < 0.8 * entry.error and larger.trials[0].bic < entry.trials[0].bic:
             return larger
         del self.log[larger.label]
         return None
 
-    def committee(self, most: int) -> list[Entry]:
+    def best_few(self, most: int) -> list[Entry]:
         """The best entry, joined by the next best unless they clearly spoil the mean of their runs.
 
         On a short record the ranking is partly luck, and the mean is safer than the winner.

@@ -6,9 +6,10 @@ import numpy as np
 
 from nncontrol.arrays import Array
 from nncontrol.diagrams.simulation import free_run
-from nncontrol.identification.model import consensus
+from nncontrol.identification.residuals import score
 from nncontrol.identification.search import Entry
-from nncontrol.identification.trial import Trial, score
+from nncontrol.identification.trial import Trial
+from nncontrol.models.ensemble import trimmed_mean
 
 # A network has to beat the linear model's held-out error by this factor, and beyond doubt by that.
 MARGIN, CERTAIN = 0.97, 0.7
@@ -52,5 +53,5 @@ def _most_typical_first(members: list[Trial]) -> list[Trial]:
     runs = [
         np.nan_to_num(free_run(t.diagram, probe, t.states[0]).y).clip(-1e30, 1e30) for t in members
     ]
-    misses = (np.array(runs) - consensus(runs)).std(axis=1).mean(axis=1)
+    misses = (np.array(runs) - trimmed_mean(runs)).std(axis=1).mean(axis=1)
     return [members[index] for index in np.argsort(misses, kind="stable")]

@@ -61,7 +61,9 @@ class Matrices(NamedTuple):
 class Subspace:
     """The state is the part of `horizon` past samples that best foretells as many future outputs."""
 
-    def __init__(self, batch: Batch, horizon: int) -> None:
+    def __init__(self, batch: Batch, horizon: int, feedback: bool = False) -> None:
+        """Under `feedback` the future inputs hold the noise, so their effect is taken out by a
+        long ARX model and not by projection (Jansson's SSARX)."""
         inputs, outputs = batch.u.shape[1], batch.y.shape[1]
         width, gram, rows = inputs + outputs, 0.0, 0
         for u, y in batch.records():
@@ -78,10 +80,15 @@ class Subspace:
         self.past, self.later = (samples[k : k + horizon].reshape(-1, size) for k in (0, 1))
         self.u, self.y = samples[horizon, :inputs], samples[horizon, inputs:]
         known = np.vstack([samples[horizon:, :inputs].reshape(-1, size), self.one])
-        past, future = (
-            signals - self._regress(signals, known) @ known
-            for signals in (self.past, samples[horizon:, inputs:].reshape(-1, size))
-        )
+        future = samples[horizon:, inputs:].reshape(-1, size)
+        if feedback:
+            arx, known = self._regress(self.y, np.vstack([self.past, self.one]))[:, :-1], self.one
+            effects = (
+                arx[:, (horizon - i) * width :] @ samples[horizon : horizon + i].reshape(-1, size)
+                for i in range(horizon)
+            )
+            future = future - np.vstack(list(effects))
+        past, future = (x - self._regress(x, known) @ known for x in (self.past, future))
         white_past, white_future = (
             whitening(x @ self.products @ x.T, 1e-11) for x in (past, future)
         )

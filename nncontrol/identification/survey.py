@@ -1,85 +1,150 @@
-"""The first look at a plant: whether it forgets its past, and how late its inputs act."""
+"""The first look at the records: how they were taken, and their process models."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nncontrol.arrays import Indices
+from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.batch import Batch
-from nncontrol.identification.data import cut, excerpt, lags_of, shifted
-from nncontrol.identification.dead_time import estimate_delays
-from nncontrol.identification.delay_search import DelaySearch
-from nncontrol.identification.linear import (
-    METHOD,
-    LinearStart,
-    Shooting,
-    linear_trial,
-    search_orders,
-    subspaces_of,
-)
-from nncontrol.identification.state_space import linear_part
-from nncontrol.identification.structures.around import around
+from nncontrol.identification.data import averaged, excerpt, longest
+from nncontrol.identification.feedback import inputs_under_feedback
+from nncontrol.identification.process.fit import ProcessFit
+from nncontrol.identification.process.forms import Forms
+from nncontrol.identification.residuals import NEGLIGIBLE, mean_squares, score, white_noise
 from nncontrol.identification.workers import Workers
 
-SURVEYED_SAMPLES, LONG_RECORD = 4_000, 10_000
-SHORT_SPAN = 40
-SPANS_OF_AN_INTEGRATOR = 16
+# Models are compared on an excerpt of this many samples, and delays on one of this many.
+SEARCHED_SAMPLES, SURVEYED_SAMPLES = 15_000, 4_000
+# More pairs of channels than this have their process models searched on the shorter one.
+MANY_PAIRS = 4
+# Averaging samples has to keep this share of the outputs' variance, and leave each record this many.
+KEPT, FEWEST_SAMPLES = 0.99, 100
+# A record that is oversampled this many times gets an excerpt that is half as many times longer.
+HEAVILY = 8
+# A record is rich if an input crosses its range this often: then a held-out block has its like
+# elsewhere, and drift averages out. A step crosses it once, and a doublet twice. A test of half a
+# dozen steps stays below the second figure.
+RICH, VERY_RICH = 3, 4.5
+# The input is averaged over this many parts of the record first, so that its noise does not count.
+PARTS = 200
+# A disturbance of less than this share of an output's spread leaves the criteria little to differ on.
+SLIGHT = 0.03
 
 
-def survey(
-    batch: Batch, order: int | None, delays: Indices | None, workers: Workers, budget: float
-) -> LinearStart:
-    """Find whichever of the order and the delays is not given."""
-    guess = estimate_delays(batch) if delays is None else delays
-    shooting = _shooting(shifted(batch, lags_of(guess)))
-    if delays is None and len(guess):
-        part = batch if shooting.integrating else excerpt(batch, SURVEYED_SAMPLES)
-        guess = DelaySearch(part, guess, shooting, workers, budget / 2).best()
-    start = search_orders(batch, guess, shooting, workers, budget, order)
-    if order is not None or shooting.span or batch.samples < LONG_RECORD or start.order > 8:
-        return start
-    # A long record can show dynamics that are too faint for a linear fit, which a delay was
-    # standing in for.
-    shorter = guess if delays is not None or guess.max(initial=0) > 6 else np.minimum(guess, 1)
-    orders = start.order + 2, start.order + 1 + int((guess - shorter).max(initial=0))
-    rivals = [
-        search_orders(batch, shorter, shooting, workers, budget / 2, n) for n in sorted({*orders})
-    ]
-    return _fastest_learner([start, *rivals], workers, budget)
+@dataclass(frozen=True)
+class Survey:
+    """Each finding is worked out when it is first asked for.
+
+    Attributes:
+        batch: The standardised records.
+        zero: Where the user's inputs are zero.
+        forms: What the process models may be.
+        delays: Those that the user gave, if any. The same goes for the `criterion`.
+    """
+
+    batch: Batch
+    zero: Array
+    forms: Forms
+    delays: Indices | None
+    criterion: str | None
+    workers: Workers
+
+    @property
+    def has_inputs(self) -> bool:
+        return self.batch.u.size > 0
+
+    @cached_property
+    def crossings(self) -> float:
+        """How often the liveliest input crosses its range."""
+        if not self.has_inputs:
+            return np.inf
+        parts = np.array_split(self.batch.u, min(PARTS, self.batch.samples))
+        means = np.array([part.mean(axis=0) for part in parts])
+        travel = np.abs(np.diff(means, axis=0)).sum(axis=0)
+        return float((travel / (np.ptp(means, axis=0) + NEGLIGIBLE)).max())
+
+    @property
+    def is_rich(self) -> bool:
+        return self.crossings > RICH
+
+    @cached_property
+    def oversampling(self) -> int:
+        """How many samples of a long record can be averaged without losing its outputs' movement."""
+        batch = self.batch
+        if batch.samples < SEARCHED_SAMPLES:
+            return 1
+        factor = min(batch.samples // SURVEYED_SAMPLES, longest(batch) // FEWEST_SAMPLES)
+        movement = np.nanvar(batch.y, axis=0) - white_noise(batch.y) ** 2
+        while factor > 1 and (np.nanvar(averaged(batch, factor).y, axis=0) < KEPT * movement).any():
+            factor //= 2
+        return max(factor, 1)
+
+    @cached_property
+    def searched(self) -> Batch:
+        """The rows on which all models are compared."""
+        return self._excerpt(self.batch, HEAVILY // 2 if self.oversampling >= HEAVILY else 1)
+
+    def _excerpt(self, batch: Batch, times: int = 1) -> Batch:
+        """It could miss the only steps of a record that is not rich."""
+        return excerpt(batch, times * SEARCHED_SAMPLES) if self.is_rich else batch
+
+    @cached_property
+    def _coarse(self) -> ProcessFit:
+        """On averaged samples where that saves time. A given delay needs the record's own."""
+        batch = self.searched
+        if self.oversampling > 1 and self.delays is None:
+            batch = self._excerpt(averaged(self.batch, self.oversampling))
+        if self.is_rich and batch.u.shape[1] * batch.y.shape[1] > MANY_PAIRS:
+            batch = excerpt(batch, SURVEYED_SAMPLES)
+        return ProcessFit.search(batch, self.zero, self.forms, self.delays, self.workers)
+
+    @cached_property
+    def process(self) -> ProcessFit:
+        """By prediction error."""
+        return self._coarse.on(self.searched, self.delays)
+
+    def whole_process(self) -> ProcessFit:
+        """On all the records. In open loop both criteria compete, unless one is asked for."""
+        fit = self._coarse
+        if self.criterion == "simulation":
+            fit = fit.on_free_run()
+        elif not (self.criterion or self.feedback) and _has_slow_error(fit):
+            free = fit.on_free_run()
+            fit = min(fit, free, free.on_prediction(), key=lambda rival: rival.bic_in_open_loop)
+        is_done = fit is self._coarse and self.searched is self.batch
+        return self.process if is_done else fit.on(self.batch, self.delays)
+
+    @cached_property
+    def feedback(self) -> list[int]:
+        """The inputs that react to the outputs."""
+        return inputs_under_feedback(self.process.diagnostics) if self.has_inputs else []
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the process models leave nothing to explain."""
+        return self.has_inputs and score(self.process.errors) < NEGLIGIBLE
+
+    @property
+    def suits_free_run(self) -> bool:
+        """Where a model cannot be exact, the free-run error puts its accuracy where the signal is.
+        But feedback biases it, and so does drift unless the record is rich."""
+        if self.criterion:
+            return self.criterion == "simulation"
+        return self.is_rich and not self.feedback
+
+    @property
+    def may_hide_nonlinearity(self) -> bool:
+        """A slow one passes for drift in the test for it, and a curve may only stand in for it.
+        On very rich records, either is worth a search."""
+        is_white = not any(fit.ratios[0].size for fit in self.process.outputs)
+        is_plain = self.is_exact or (is_white and self.process.is_linear)
+        return self.crossings > VERY_RICH and not (self.feedback or is_plain)
 
 
-def _fastest_learner(starts: list[LinearStart], workers: Workers, budget: float) -> LinearStart:
-    """The first, unless a network does far better on one of the others."""
-
-    def error(start: LinearStart) -> float:
-        trial = around(start, start.order, {"state_net": 10}, 0.03).draw(np.random.default_rng(0))
-        return trial.improved(
-            int(np.clip(budget / 2 / len(starts) / trial.cost, 10, 150)), METHOD
-        ).error
-
-    errors = np.array(workers.map(error, starts))
-    best = starts[np.argmin(errors * 1.3 ** np.arange(len(starts)))]
-    return best if best is starts[0] else replace(best, fits={best.order: best.best})
-
-
-def _shooting(batch: Batch) -> Shooting:
-    subspace, longest = subspaces_of(batch, 2)[0], int(np.diff(batch.spans).max())
-    orders = range(1, min(len(subspace.state), 3 * batch.y.shape[1] + 1, 8) + 1)
-    models = [subspace.model(order, False) for order in orders]
-    stable = [
-        linear_trial(model.stabilised(), False, batch).improved(20, METHOD) for model in models[:2]
-    ]
-    if any(np.log(max(model.radius, 1)) * longest > 5 for model in models):
-        spans = cut(batch, SHORT_SPAN).spans[:60]
-        short = Batch(batch.u[: spans[-1, 1]], batch.y[: spans[-1, 1]], spans, batch.dt)
-        fits = [linear_trial(model, False, short).improved(12, METHOD) for model in models]
-        fit = min(fits, key=lambda trial: trial.error * 1.25**trial.diagram.nstates)
-        growth = np.log(max(linear_part(fit.diagram).radius, 1))
-        # Short runs of a nonlinear or drifting plant can look unstable. A stable model settles it.
-        hopeless = min(trial.error for trial in stable) > max(0.15, 4 * fit.error)
-        if hopeless and growth * longest > 8 and growth * SHORT_SPAN > 0.15:
-            return Shooting(int(np.clip(3 / growth, 12, longest)), unstable=True)
-    # One state cannot follow both the plant and a drift, so its pole is the plant's.
-    if abs(linear_part(stable[0].diagram).A.item() - 1) * longest < 3 and longest > 200:
-        return Shooting(max(100, batch.samples // SPANS_OF_AN_INTEGRATOR))
-    return Shooting()
+def _has_slow_error(fit: ProcessFit) -> bool:
+    coloured = [output.ratios[0].size > 0 for output in fit.outputs]
+    slow = mean_squares(fit.errors) - white_noise(fit.errors) ** 2
+    return bool((coloured & (slow > SLIGHT**2)).any())

@@ -11,8 +11,9 @@ from nncontrol.diagrams.prediction import look_ahead, predictions, run_after_war
 from nncontrol.diagrams.sampling import sampled_for
 from nncontrol.diagrams.simulation import Trajectory
 from nncontrol.diagrams.systems import Block, as_diagram
-from nncontrol.identification.model import Model
 from nncontrol.identification.report import Residuals, Validation, errors_of, rms
+from nncontrol.models.model import Model
+from nncontrol.models.run_band import half_width
 from nncontrol.records.channels import labels
 from nncontrol.records.record import Records, listed
 
@@ -20,8 +21,6 @@ HORIZON = 20
 MOST_ORIGINS = 2000
 # A run has diverged when it is this many times the measured range away.
 FAR = 1e3
-# How far beyond the training range, as a share of it, still counts as inside.
-SLACK = 0.05
 
 
 def validate(
@@ -54,7 +53,7 @@ def validate(
     if np.isnan(measured).all(axis=0).any():
         raise ValueError("an output has no measurements after the warm-up, so it cannot be scored")
 
-    horizon = known.experience.horizon if known else None
+    horizon = known.domain.horizon if known else None
     horizon = horizon and min(horizon, shortest)
 
     with np.errstate(all="ignore"):
@@ -63,12 +62,12 @@ def validate(
         tracked = [diagram.filtered(u, y, predicting=True) for u, y in batch.records()]
         one_step = np.vstack([run.y for run in tracked])
         ahead, repeated = _errors_ahead(diagram, batch, tracked, warmup)
-        baseline = half_width = None
+        baseline = width = None
         if known and known.baseline:
             linear = _scored_runs(known.baseline, batch, warmup, horizon)
             baseline = np.vstack([run.y for run in linear])
         if known and not horizon:
-            half_width = _half_width(known, batch, runs, warmup, level)
+            width = np.vstack([half_width(known, *rows, warmup, level) for rows in batch.records()])
         return Validation(
             names=labels(diagram.outputs or first.outputs, diagram.noutputs, "y"),
             batch=batch,
@@ -82,7 +81,8 @@ def validate(
             repeat_errors=repeated,
             residuals=Residuals.of(-errors_of(one_step, measured), batch.u),
             level=level,
-            half_width=half_width,
+            half_width=width,
+            seen=bool(known and known.domain.has_seen(batch.u, batch.y)),
             outside=_outside(known, batch.u, simulated) if known else {},
         )
 
@@ -129,29 +129,7 @@ def _errors_ahead(
     return rms(np.concatenate(ahead)), rms(np.concatenate(repeated))
 
 
-def _half_width(
-    model: Model, batch: Batch, runs: list[Trajectory], warmup: int, level: float
-) -> Array:
-    """The held-out error of training at this level, widened where the members disagree."""
-    from scipy.special import ndtri
-
-    sizes = model.experience.error_sizes
-    usual = np.array([np.interp(100 * level, np.arange(101), column) for column in sizes.T])
-    widths = []
-    for (u, _), run in zip(batch.records(), runs, strict=True):
-        spread = np.pad(model.disagreement(u, run.x[warmup], warmup), [(warmup, 0), (0, 0)])
-        # An integrator gathers the model's bias, so its error grows in proportion to time.
-        growth = np.maximum(
-            1, (np.arange(len(u)) - warmup) / (model.experience.drift_span or np.inf)
-        )
-        widths.append(np.hypot(np.outer(growth, usual), ndtri(0.5 + level / 2) * spread))
-    return np.vstack(widths)
-
-
 def _outside(model: Model, u: Array, y: Array) -> dict[str, np.ndarray]:
     """For each channel that leaves the training range, the samples at which it is outside."""
-    low, high = np.hstack([model.experience.inputs, model.experience.outputs])
-    signals, slack = np.hstack([u, y]), SLACK * (high - low) + 1e-9 * abs(high)
-    beyond = (signals < low - slack) | (signals > high + slack)
-    names = model.input_labels + model.output_labels
+    names, beyond = model.input_labels + model.output_labels, model.domain.outside(u, y)
     return {name: flags for name, flags in zip(names, beyond.T, strict=True) if flags.any()}

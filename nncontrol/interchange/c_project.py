@@ -16,9 +16,9 @@ from nncontrol.controllers.tuning import stage
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.graph.symbols import symbol
-from nncontrol.identification.model import Model
 from nncontrol.interchange.files import PathLike
 from nncontrol.interchange.writing import write_atomically
+from nncontrol.models.model import Model
 from nncontrol.records.excitation import random_steps
 from nncontrol.simulation.compiled_loop import run_compiled
 from nncontrol.simulation.scenario import Scenario
@@ -113,7 +113,7 @@ def _interface(thing: Diagram | Controller) -> _Interface:
     if thing.is_continuous:
         raise ValueError(f"{thing.name!r} is continuous; export its .discretize(dt)")
     shares = [random_steps(REPLAYED_STEPS, (0, 1), seed=i) for i in range(thing.ninputs)]
-    low, high = thing.experience.inputs if isinstance(thing, Model) else (0, 1)
+    low, high = thing.domain.inputs if isinstance(thing, Model) else (0, 1)
     replayed = low + (high - low) * np.reshape(shares, (-1, REPLAYED_STEPS)).T
     signals, result = {"u": thing.input_labels}, ("y", thing.output_labels)
     return _Interface(thing, thing.x0, signals, result, replayed, is_controller=False)
@@ -160,10 +160,10 @@ def _made_up(task: Specification) -> Array:
 def _steered(controller: Controller) -> Array:
     """Rows of the arguments of `step`, while it takes its model through some set points."""
     task, diagram, model = controller.task, controller.diagram, controller.task.model
-    low, high = model.experience.outputs
+    low, high = model.domain.outputs
     levels = low + np.outer([0.5, 0.7, 0.35, 0.6, 0.4], high - low)
     r = np.repeat(levels @ np.linalg.inv(task.reference.gain).T, REPLAYED_STEPS // 2, axis=0)
-    setting = stage(task, r, Scenario(), model.experience.inputs.mean(axis=0)[task.manipulated])
+    setting = stage(task, r, Scenario(), model.domain.inputs.mean(axis=0)[task.manipulated])
     run, _ = run_compiled(model, model.x0, diagram, diagram.x0, setting)
     applied = np.vstack([np.full(task.moves, np.nan), run.shown[:-1, : task.moves]])
     return np.hstack([r, run.y, applied, setting.upsets.measured])

@@ -24,7 +24,7 @@ from nncontrol.diagrams.simulation import free_run
 from nncontrol.diagrams.systems import Block, as_diagram
 from nncontrol.graph.graph import Graph
 from nncontrol.graph.symbols import symbol
-from nncontrol.identification.model import Model
+from nncontrol.models.model import Model
 from nncontrol.records.channels import Names
 
 
@@ -122,6 +122,8 @@ def linearize(
         inputs = list(range(closed.ninputs, diagram.ninputs))
         given = np.append(given, closed.step(state, given)[1][outputs])
     held = diagram.is_clock | (learning_states(diagram) & (not adapting))
+    if isinstance(diagram, Model):
+        held |= diagram.is_disturbance
     at = local(holding(diagram, state, held), state[None, ~held], given[None])
     a, b, c, d = (rows[0] for rows in at[2:])
     matrices = a, b[:, inputs], sign * c[outputs], sign * d[outputs][:, inputs]
@@ -146,9 +148,12 @@ def _rest(diagram: Diagram, u: ArrayLike | None, y: ArrayLike | None) -> tuple[A
     wanted = np.full(diagram.noutputs, np.nan) if y is None else vector(y, diagram.noutputs, "y")
     held, state = _inputs(0 if u is None else u, diagram.ninputs), diagram.x0.copy()
     if isinstance(diagram, Model):
-        held = diagram.experience.inputs.mean(axis=0) if u is None else held
+        held = diagram.domain.inputs.mean(axis=0) if u is None else held
         state = diagram.filtered(np.tile(held, (200, 1)), np.tile(wanted, (200, 1))).final[0]
+        state[diagram.is_disturbance] = 0
     fixed = diagram.is_clock | learning_states(diagram)
+    if isinstance(diagram, Model):
+        fixed |= diagram.is_disturbance
     moving, nearest = holding(diagram, state, fixed), ""
     if not np.isnan(held).any():
         lower, upper = (-np.inf, np.inf) if u is None else (held, held)

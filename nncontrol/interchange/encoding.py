@@ -17,8 +17,6 @@ from nncontrol.diagrams.estimation import StatePrior
 from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.parameters import Parameter, Port, Weight, Weights
 from nncontrol.diagrams.structure import Structure
-from nncontrol.identification.model import Experience, Model
-from nncontrol.identification.scaling import Scaling
 from nncontrol.interchange.block_classes import encode_class, with_class
 from nncontrol.interchange.fields import Data, as_shape, attributes, indices, require, shaped
 from nncontrol.interchange.graphs import (
@@ -28,6 +26,14 @@ from nncontrol.interchange.graphs import (
     encode_graph,
     encode_wiring,
 )
+from nncontrol.models.arma import HIGHEST_ORDER, LARGEST_RATIO
+from nncontrol.models.core import Core
+from nncontrol.models.dead_time import Taps
+from nncontrol.models.disturbance import Disturbance
+from nncontrol.models.domain import EXCERPT_LENGTH, Domain
+from nncontrol.models.model import Model, Verdict
+from nncontrol.models.scaling import Scaling
+from nncontrol.records.excitation import MOST_SAMPLES
 from nncontrol.simulation.regulator import PlantPorts
 
 
@@ -128,38 +134,89 @@ def _encode_model(model: Model) -> Data:
         "kind": "model",
         "members": [encode(member) for member in model.members],
         "scalings": [scaling._asdict() for scaling in model.scalings],
-        "delays": model.delays,
-        "lags": model.lags,
-        "standardised": model.standardised,
-        "experience": model.experience._asdict(),
+        "domain": model.domain._asdict(),
+        "alternatives": [
+            core._asdict() | {"diagram": encode(core.diagram)} for core in model.alternatives
+        ],
         "baseline": model.baseline and encode(model.baseline),
+        **attributes(
+            model,
+            "delays",
+            "taps",
+            "disturbance",
+            "standardised",
+            "settling",
+            "criterion",
+            "verdict",
+        ),
     }
 
 
 def _model(data: Data) -> Model:
-    whole, known = _diagram(data), data["experience"]
-    nu, m, members = whole.ninputs, whole.noutputs, [_diagram(member) for member in data["members"]]
+    whole, members = _diagram(data), [_diagram(member) for member in data["members"]]
+    nu, m = whole.ninputs, whole.noutputs
     inward, outward = (
         Scaling(shaped(s["centre"], n), shaped(s["spread"], n))
         for s, n in zip(data["scalings"], (nu, m), strict=True)
     )
-    delays, lags = (
-        np.array(indices(shaped(data[key], nu), whole.nstates + 2), np.int64)
-        for key in ("delays", "lags")
+    model = Model(
+        members,
+        (inward, outward),
+        np.array(indices(shaped(data["delays"], nu), whole.nstates + 2), np.int64),
+        positive(whole.dt, "dt"),
+        (whole.inputs, whole.outputs),
+        _domain(data["domain"], nu, m),
+        taps=_taps(data["taps"], members[0], nu, whole.nstates + 1),
+        disturbance=data["disturbance"] and _disturbance(data["disturbance"], m),
     )
-    experience = Experience(
-        shaped(known["inputs"], 2, nu),
-        shaped(known["outputs"], 2, m),
-        shaped(known["error_sizes"], 101, m),
-        shaped(known["noise"], m),
-        *(known.get(name) and count(known[name], name) for name in ("span", "drift_span")),
-    )
-    baseline = data["baseline"] and _model(data["baseline"])
-    dt, names = positive(whole.dt, "dt"), (whole.inputs, whole.outputs)
-    model = Model(members, (inward, outward), delays, dt, names, experience, baseline, lags=lags)
-    fits = model.nstates == whole.nstates and list(model.weights) == list(whole.weights)
+    fits = model.nstates == whole.nstates and set(model.weights) == set(whole.weights)
     require(fits, "the members do not fit")
-    return model.replace(**vars(whole), standardised=bool(data["standardised"]))
+    verdict = data["verdict"]
+    return model.replace(
+        **vars(whole),
+        alternatives=tuple(_alternative(core, nu, m) for core in data["alternatives"]),
+        baseline=data["baseline"] and _model(data["baseline"]),
+        standardised=bool(data["standardised"]),
+        settling=count(data["settling"], "settling", 0, MOST_SAMPLES),
+        criterion=str(data["criterion"]),
+        verdict=verdict and Verdict(bool(verdict[0]), tuple(map(str, verdict[1]))),
+    )
+
+
+def _domain(data: Data, nu: int, m: int) -> Domain:
+    excerpts, lengths = data["excerpts"], ("span", "drift_span", "samples")
+    span, drift_span, samples = (data[x] and count(data[x], x, most=MOST_SAMPLES) for x in lengths)
+    return Domain(
+        shaped(data["inputs"], 2, nu),
+        shaped(data["outputs"], 2, m),
+        shaped(data["error_sizes"], 101, m),
+        shaped(data["noise"], m),
+        span,
+        drift_span,
+        samples,
+        None if excerpts is None else shaped(excerpts, len(excerpts), EXCERPT_LENGTH, nu + m),
+    )
+
+
+def _taps(data: Any, reader: Diagram, inputs: int, longest: int) -> Taps:
+    fields = zip(data, (inputs, longest), strict=True)
+    return Taps(
+        *(np.array(indices(shaped(x, reader.ninputs), most), np.int64) for x, most in fields)
+    )
+
+
+def _disturbance(data: Any, m: int) -> Disturbance:
+    ratios = tuple(shaped(x, 2, min(x.shape[-1], HIGHEST_ORDER)) for x in data[0])
+    is_stable = all((np.abs(x) <= 1.001 * LARGEST_RATIO).all() for x in ratios)
+    require(len(ratios) == m and is_stable, "the disturbance model does not fit")
+    return Disturbance(ratios, shaped(data[1], m))
+
+
+def _alternative(data: Data, nu: int, m: int) -> Core:
+    diagram, rows = _diagram(data["diagram"]), data["deviations"]
+    require(diagram.noutputs == m, "an alternative model does not fit")
+    taps = _taps(data["taps"], diagram, nu, MOST_SAMPLES)
+    return Core(diagram, taps, shaped(rows, len(rows), len(diagram.parameters)))
 
 
 def _encode_controller(controller: Controller) -> Data:

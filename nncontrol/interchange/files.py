@@ -14,7 +14,7 @@ from nncontrol.interchange.fields import array_from_json, array_to_json
 from nncontrol.interchange.migrations import migrated
 from nncontrol.interchange.writing import write_atomically
 
-VERSION = 2
+VERSION = 3
 LARGEST_CONTENT = 256 << 20
 PathLike = str | os.PathLike[str]
 # What decoding can raise when a field is not what it should be.

@@ -13,7 +13,7 @@ from nncontrol.interchange.fields import Data
 
 def migrated(data: Data, version: int) -> Data:
     """`data`, changed in place."""
-    for step in (_from_version_1,)[version - 1 :]:
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
         for item in _items(data):
             step(item)
     return data
@@ -53,6 +53,14 @@ def _from_version_1(item: Data) -> None:
         ]
         # Known equations were given no errors.
         item["recorded"] = bool(sizes.any())
+
+
+def _from_version_2(item: Data) -> None:
+    if item["kind"] == "model":
+        lags, unknown = item.pop("lags"), dict.fromkeys(["drift_span", "samples", "excerpts"])
+        item |= {"domain": unknown | item.pop("experience"), "taps": [np.arange(len(lags)), lags]}
+        item |= {"disturbance": None, "alternatives": [], "verdict": None}
+        item |= {"settling": 0, "criterion": "simulation"}
 
 
 def _network_weights(weights: list[Data]) -> set[str]:

@@ -32,6 +32,13 @@ class NormalEquations(NamedTuple):
         eliminated = self.coupling.reshape(rows).T @ (inverse @ self.coupling).reshape(rows)
         return self.shared - eliminated, inverse
 
+    def reduced_slopes(self, inverse: Array) -> tuple[Array, Array]:
+        """The same for the gradient, and the states' own as columns."""
+        split = len(self.shared)
+        by_states = self.slopes[split:].reshape(*self.own.shape[:2], 1)
+        through_states = (self.coupling * (inverse @ by_states)).sum(axis=(0, 1))
+        return self.slopes[:split] - through_states, by_states
+
     def step(self, damping: float, held: np.ndarray) -> Array:
         """The damped Gauss-Newton step in which the parameters that are `held` do not move."""
         # LAPACK's own Cholesky solver, because on small problems SciPy's checks take longer than it.
@@ -40,8 +47,7 @@ class NormalEquations(NamedTuple):
         split, free = len(self.shared), ~held[: len(self.shared)]
         curvature, inverse = self.reduced(damping)
         curvature.flat[:: split + 1] += damping
-        by_states = self.slopes[split:].reshape(*self.own.shape[:2], 1)
-        slopes = self.slopes[:split] - (self.coupling * (inverse @ by_states)).sum(axis=(0, 1))
+        slopes, by_states = self.reduced_slopes(inverse)
         step = np.zeros(split)
         if free.any():
             moving = curvature if free.all() else curvature[np.ix_(free, free)]

@@ -29,8 +29,8 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.graph.dual import linearised
 from nncontrol.graph.stacking import stacked
 from nncontrol.graph.symbols import concatenate, lift, symbol
-from nncontrol.identification.model import delay_line
 from nncontrol.kalman import kalman_update
+from nncontrol.models.dead_time import delay_line
 
 # The input's effect is measured across this distance, so that a flat spot cannot trap the law. In
 # a dead zone the distance doubles at each sample, and afterwards it shrinks by this factor.

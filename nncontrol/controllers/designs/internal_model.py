@@ -11,7 +11,7 @@ from nncontrol.controllers.identifier import TUNING, Belief, Identifier
 from nncontrol.controllers.law import ControlLaw, Decision, Law, Memory, Now, Rest
 from nncontrol.controllers.task import ControlProblem
 from nncontrol.graph.dual import linearised
-from nncontrol.identification.model import delay_line
+from nncontrol.models.dead_time import delay_line
 
 NEWTON_STEPS, LONGEST_STEP = 4, 0.7
 

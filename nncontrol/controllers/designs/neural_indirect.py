@@ -25,7 +25,7 @@ from nncontrol.diagrams.parameters import constant
 from nncontrol.diagrams.weight_inputs import weights_as_input
 from nncontrol.engines.engine import Engine
 from nncontrol.engines.rtrl import RTRL
-from nncontrol.identification.model import delay_line
+from nncontrol.models.dead_time import delay_line
 from nncontrol.records.record import Record
 from nncontrol.training.learner import Learner
 from nncontrol.training.learning import Rule

@@ -23,7 +23,7 @@ from nncontrol.diagrams.connections import connect
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.layout import Layout
 from nncontrol.diagrams.parameters import constant
-from nncontrol.identification.model import delay_line
+from nncontrol.models.dead_time import delay_line
 
 # The distance from the reference model is about this share of the distance from the set point.
 MISS_SHARE = 0.3

@@ -21,7 +21,7 @@ def around(
     start: LinearStart,
     order: int,
     hidden: Mapping[str, Hidden],
-    stiffness: float = 1.0,
+    decay: float = 1.0,
     continuous: bool = False,
     affine: bool = False,
 ) -> Candidate:
@@ -56,12 +56,12 @@ def around(
             ).discretize(dt, 2)
         else:
             diagram = state_space(matrices, start.direct, nets, pace, reach=reach)
-        return replace(linear, diagram=diagram, stiffness=stiffness, trained=False)
+        return replace(linear, diagram=diagram, decay=decay, trained=False)
 
     parts = [
         f"{name.replace('_', ' ')} {np.ravel(width).tolist()}" for name, width in hidden.items()
     ]
-    extras = ["linear in the input"] * affine + [f"decay x{stiffness:g}"] * (stiffness != 1)
+    extras = ["linear in the input"] * affine + [f"decay x{decay:g}"] * (decay != 1)
     return Candidate(", ".join([f"order {order}", *(parts or ["linear"]), *extras]), draw)
 
 

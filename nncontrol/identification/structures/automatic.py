@@ -19,7 +19,7 @@ MOST_REGRESSORS = 16
 class Automatic(ModelStructure):
     """As many of these as the budget allows, likeliest first."""
 
-    holds_linear = averages = True
+    holds_linear = holds_process = averages = True
 
     def candidates(self, start: LinearStart) -> list[Candidate]:
         orders, outputs = orders_near(start, None), start.best.diagram.noutputs
@@ -42,7 +42,7 @@ class Automatic(ModelStructure):
             ),
             around(start, orders[0], {"input_net": narrow + 2}, 0.03),
             around(start, start.order, {"output_net": narrow + 2}, 0.03),
-            *(regression if start.shooting.span is None else []),
+            *(regression if start.criterion.span is None else []),
         ]
         return with_integrators(others, start)
 

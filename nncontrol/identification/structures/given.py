@@ -8,7 +8,6 @@ import numpy as np
 
 from nncontrol.arrays import Indices
 from nncontrol.blocks.equations import parameters_of, run_inside
-from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.parameters import unused_prefix
 from nncontrol.diagrams.sampling import before_sampling, sampled_for
@@ -16,7 +15,6 @@ from nncontrol.diagrams.simulation import check_bounded, free_run
 from nncontrol.graph.dependence import dependence
 from nncontrol.identification.data import Timing, cut
 from nncontrol.identification.linear import LinearStart
-from nncontrol.identification.scaling import Scaling
 from nncontrol.identification.structures.automatic import Automatic
 from nncontrol.identification.structures.structure import (
     Candidate,
@@ -25,10 +23,13 @@ from nncontrol.identification.structures.structure import (
     silent_net,
 )
 from nncontrol.identification.trial import Method, Trial
-from nncontrol.identification.uncertainty import standard_errors
+from nncontrol.models.scaling import Scaling
 from nncontrol.records.record import Record
 
+# The starts of a grey box: the user's values, and others a factor of about e^0.5 from them.
 RESTARTS = 6
+# Standard errors take a prior this many times a parameter's size, so that they are the record's alone.
+VAGUE = 1e4
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class GreyBox(ModelStructure):
         batch, random = start.best.batch, np.random.default_rng(0)
         given = sampled_for(self.diagram.with_initial_state(self.diagram.x0), batch)
         starts = [given, *(_perturbed(given, random) for _ in range(RESTARTS - 1))]
-        physical = min((_first_fit(diagram, batch) for diagram in starts), key=lambda t: t.error)
+        physical = min((_first_fit(diagram, start) for diagram in starts), key=lambda t: t.error)
         check_bounded(given.name, physical.y)
         # The fitted parameters may need finer steps than the first guess did.
         diagram = sampled_for(before_sampling(physical.diagram), batch, physical.states)
@@ -106,7 +107,7 @@ class GreyBox(ModelStructure):
         weights, estimates, doubts = trial.diagram.weights, {}, []
         columns = (
             trial.diagram.parameters,
-            standard_errors(trial),
+            np.linalg.norm(trial.deviations(VAGUE), axis=0),
             weights.decay,
             weights.scale,
             weights.lower,
@@ -150,10 +151,10 @@ class GivenNetwork(ModelStructure):
             weights=self.diagram.weights.with_decay(1), continuous_form=None
         )
         net = sampled_for(given.with_initial_state(given.x0), batch)
-        trial = Trial(net, np.tile(net.x0, (len(batch.spans), 1)), batch)
+        trial = start.judged(Trial(net, np.tile(net.x0, (len(batch.spans), 1)), batch))
 
-        def draw(stiffness: float, random: np.random.Generator) -> Trial:
-            return replace(trial, stiffness=stiffness)
+        def draw(decay: float, random: np.random.Generator) -> Trial:
+            return replace(trial, decay=decay)
 
         label = f"{self.diagram.name}, decay x"
         return [Candidate(f"{label}{s:g}", partial(draw, s)) for s in (1, 0.03, 0.001)]
@@ -192,19 +193,21 @@ def _perturbed(diagram: Diagram, random: np.random.Generator) -> Diagram:
     return diagram.with_parameters(np.clip(values, diagram.weights.lower, diagram.weights.upper))
 
 
-def _first_fit(diagram: Diagram, batch: Batch) -> Trial:
+def _first_fit(diagram: Diagram, start: LinearStart) -> Trial:
     """Multiple shooting: short spans, whose errors stay tame, and then whole records."""
+    batch = start.best.batch
     with np.errstate(all="ignore"):
         x = np.vstack([diagram.filtered(u, y).x for u, y in batch.records()])
         x = np.where(np.isfinite(x), x, free_run(diagram, batch.u, diagram.x0, batch.spans, True).x)
     short = cut(batch, max(100, batch.samples // 12))
     trial = Trial(diagram, np.nan_to_num(x[short.spans[:, 0]]), short).improved(20, Method())
-    return trial.on(batch, trial.states_along()[batch.spans[:, 0]]).improved(40, Method())
+    trial = trial.on(batch, trial.states_along()[batch.spans[:, 0]])
+    if not start.criterion.predicts:
+        return trial.improved(40)
+    return start.judged(trial).improved(20).predicting().improved(20)
 
 
-def _corrected(
-    trial: Trial, hidden: Hidden, stiffness: float, random: np.random.Generator
-) -> Trial:
+def _corrected(trial: Trial, hidden: Hidden, decay: float, random: np.random.Generator) -> Trial:
     own, x, batch = before_sampling(trial.diagram), trial.states_along(), trial.batch
     scaling = Scaling.of(np.hstack([x, batch.u]))
     pace = np.diff(x, axis=0).std(axis=0) / (batch.dt if own.is_continuous else 1)
@@ -220,4 +223,4 @@ def _corrected(
     diagram = Diagram(
         own.name, step, inputs=own.ninputs, states=own.nstates, parameters=parameters, dt=own.dt
     )
-    return replace(trial, diagram=sampled_for(diagram, batch, trial.states), stiffness=stiffness)
+    return replace(trial, diagram=sampled_for(diagram, batch, trial.states), decay=decay)

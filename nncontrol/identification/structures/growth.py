@@ -4,17 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nncontrol.arrays import Array
-from nncontrol.blocks.mlp import MLP
-from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.state_space import (
     LARGEST_FULL_ORDER,
-    has_direct_term,
     has_integrator,
-    state_space,
+    nets_of,
+    rebuilt,
 )
 from nncontrol.identification.structures.structure import silent_net
-from nncontrol.identification.subspace import Matrices
 from nncontrol.identification.trial import Trial
 
 WIDEST = 48
@@ -23,14 +19,14 @@ WIDEST = 48
 def widened(trial: Trial, random: np.random.Generator) -> Trial | None:
     """With half as many units again in each network."""
     weights = dict(trial.diagram.weights)
-    if not (names := _nets(weights)) or any(len(weights[f"{x}.b1"]) >= WIDEST for x in names):
+    if not (names := nets_of(weights)) or any(len(weights[f"{x}.b1"]) >= WIDEST for x in names):
         return None
     for name in names:
         (units, inputs), outputs = weights[f"{name}.W1"].shape, len(weights[f"{name}.b2"])
         extra = silent_net(inputs, outputs, (units + 1) // 2, random).weights
         for key, axis in {"W1": 0, "b1": 0, "W2": 1}.items():
             weights[f"{name}.{key}"] = np.concatenate([weights[f"{name}.{key}"], extra[key]], axis)
-    return replace(trial, diagram=_rebuilt(trial.diagram, weights), settled=False)
+    return replace(trial, diagram=rebuilt(trial.diagram, weights), settled=False)
 
 
 def deepened(trial: Trial, random: np.random.Generator) -> Trial | None:
@@ -39,7 +35,7 @@ def deepened(trial: Trial, random: np.random.Generator) -> Trial | None:
     A nonlinearity can hide states from the linear start, or have a memory of its own.
     """
     weights, n = dict(trial.diagram.weights), trial.diagram.nstates
-    if not _nets(weights) or n >= LARGEST_FULL_ORDER or has_integrator(trial.diagram):
+    if not nets_of(weights) or n >= LARGEST_FULL_ORDER or has_integrator(trial.diagram):
         return None
     pace = float(np.clip(np.median(weights["pace"]), 0.02, 0.7))
     drive = pace * random.normal(size=n + trial.diagram.ninputs) / np.sqrt(n + 1)
@@ -49,7 +45,10 @@ def deepened(trial: Trial, random: np.random.Generator) -> Trial | None:
     weights["A0"][n, n], weights["sensed"][n, n], weights["pace"][n] = 1 - pace, 1, pace
     weights["K"][n, :n], weights["B"][n] = drive[:n], drive[n:]
     states = np.pad(trial.states, [(0, 0), (0, 1)])
-    return replace(trial, diagram=_rebuilt(trial.diagram, weights), states=states, settled=False)
+    if (predictor := trial.predictor) and predictor.gain is not None:
+        predictor = predictor._replace(gain=np.pad(predictor.gain, [(0, 1), (0, 0)]))
+    diagram = rebuilt(trial.diagram, weights)
+    return replace(trial, diagram=diagram, states=states, predictor=predictor, settled=False)
 
 
 _STATE_AXES = {
@@ -57,22 +56,3 @@ _STATE_AXES = {
     **dict.fromkeys(["B", "a", "pace", "state_net.W2", "state_net.b2"], (0,)),
     **dict.fromkeys(["C", "state_net.W1", "readout_net.W1"], (1,)),
 }
-
-
-def _nets(weights: dict[str, Array]) -> list[str]:
-    """Of a diagram from `state_space`, if each has one hidden layer."""
-    if "pace" not in weights or any(key.endswith(".W3") for key in weights):
-        return []
-    return [key.removesuffix(".W2") for key in weights if key.endswith("net.W2")]
-
-
-def _rebuilt(like: Diagram, weights: dict[str, Array]) -> Diagram:
-    nets = {}
-    for name in _nets(weights):
-        (units, inputs), outputs = weights[f"{name}.W1"].shape, len(weights[f"{name}.b2"])
-        nets[name] = MLP(inputs, outputs, units)
-    start = Matrices(*(weights[key] for key in ("A0", "B", "C", "D", "a", "c")))
-    diagram = state_space(
-        start, has_direct_term(like), nets, weights["pace"], integrator=has_integrator(like)
-    )
-    return diagram.with_weights(weights)

@@ -11,7 +11,6 @@ import numpy as np
 
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.linear import (
-    METHOD,
     LinearStart,
     kept_stable,
     linear_trial,
@@ -41,9 +40,9 @@ def with_integrators(
 ) -> list[Candidate]:
     """These models if the plant clearly integrates, the others if it does not, and in doubt both."""
     linear, longest = start.best.diagram, np.diff(start.best.batch.spans).max()
-    if linear.noutputs > 1 or not linear.ninputs or states == 1 or start.shooting.unstable:
+    if linear.noutputs > 1 or not linear.ninputs or states == 1 or start.is_unstable:
         return others
-    if start.shooting.integrating:
+    if start.criterion.span:
         return _candidates(start, states, hidden, (0.03, 1))
     # Friction makes an integrator look like a slow lag.
     lag = start.fits.get(1, start.best).diagram
@@ -72,7 +71,7 @@ def _candidates(
         if general.error < CLEAR_GAIN * affine.error or affine.error > TOO_NOISY:
             fits[label] = general
     return [
-        Candidate(f"{label}, decay x{decay:g}", partial(_summed, fit, batch, size, hidden, decay))
+        Candidate(f"{label}, decay x{decay:g}", partial(_summed, fit, start, size, hidden, decay))
         for label, fit in sorted(fits.items(), key=lambda item: item[1].error)
         for decay in decays
     ]
@@ -82,27 +81,26 @@ def _linear(rates: Batch, order: int, direct: bool) -> Trial:
     starts = (
         subspace.model(order, direct).stabilised() for subspace in subspaces_of(rates, order + 1)
     )
-    fits = (
-        kept_stable(linear_trial(start, direct, rates).improved(10, METHOD)) for start in starts
-    )
+    fits = (kept_stable(linear_trial(start, direct, rates).improved(10)) for start in starts)
     return whitened(min(fits, key=lambda trial: trial.error))
 
 
 def _nonlinear(start: LinearStart, order: int, hidden: Hidden, affine: bool) -> Trial:
     draw = around(start, order, {"state_net": hidden}, 0.03, affine=affine).draw
-    fits = (draw(np.random.default_rng(seed)).improved(ITERATIONS, METHOD) for seed in range(2))
+    fits = (draw(np.random.default_rng(seed)).improved(ITERATIONS) for seed in range(2))
     return min(fits, key=lambda trial: trial.error)
 
 
 def _summed(
     rates: Trial,
-    batch: Batch,
+    start: LinearStart,
     size: float,
     hidden: Hidden,
-    stiffness: float,
+    decay: float,
     random: np.random.Generator,
 ) -> Trial:
     """The model of the changes, which are in units of `size`, with a last state that adds them up."""
+    batch = start.best.batch
     own, order = rates.diagram.weights, rates.diagram.nstates + 1
     _, B, C, D, a, c = linear_part(rates.diagram)
     last = np.eye(order)[-1:]
@@ -116,4 +114,4 @@ def _summed(
     diagram = state_space(model, False, net, pace, reach=reach, integrator=True)
     diagram = diagram.with_weights(learnt | {"K": np.pad(own["K"], (0, 1))})
     states = np.hstack([rates.states, filled(batch.y)[batch.spans[:, 0]]])
-    return Trial(diagram, states, batch, stiffness=stiffness)
+    return start.judged(Trial(diagram, states, batch, decay=decay))

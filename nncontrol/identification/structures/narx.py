@@ -85,23 +85,20 @@ class NARX(ModelStructure):
         )
         return [
             Candidate(
-                f"model {s.model}, lags {s.output_lags} and {s.input_lags}, decay x{stiffness:g}",
-                partial(s._draw, start, stiffness),
+                f"model {s.model}, lags {s.output_lags} and {s.input_lags}, decay x{decay:g}",
+                partial(s._draw, start, decay),
             )
-            for stiffness in (0.03, 1)
+            for decay in (0.03, 1)
             for s in sized
         ]
 
-    def _draw(self, start: LinearStart, stiffness: float, random: np.random.Generator) -> Trial:
+    def _draw(self, start: LinearStart, decay: float, random: np.random.Generator) -> Trial:
         batch, linear = start.best.batch, start.best.diagram
         diagram = self.build(
             linear.ninputs, linear.noutputs, seed=random, first=int(not start.direct)
         )
         states = np.zeros((len(batch.spans), diagram.nstates))
         forced = batch._replace(u=forcing_inputs(batch.u, batch.y, 1))
-        fit = Trial(teacher_forced(diagram), states, forced, stiffness=stiffness).improved(
-            40, Method()
-        )
-        return Trial(
-            diagram.with_parameters(fit.diagram.parameters), fit.states, batch, stiffness=stiffness
-        )
+        fit = Trial(teacher_forced(diagram), states, forced, decay=decay).improved(40, Method())
+        diagram = diagram.with_parameters(fit.diagram.parameters)
+        return start.judged(Trial(diagram, fit.states, batch, decay=decay))

@@ -53,8 +53,8 @@ class NeuralStateSpace(ModelStructure):
         width = 8 if self.hidden is None else self.hidden
         layouts = [{"state_net": width}, {"state_net": width, "readout_net": self.hidden or 4}]
         others = [
-            around(start, order, layouts[layout], stiffness, self.continuous)
-            for layout, stiffness in [(0, 1), (1, 20), (0, 0.03), (1, 1), (0, 20), (1, 0.03)]
+            around(start, order, layouts[layout], decay, self.continuous)
+            for layout, decay in [(0, 1), (1, 20), (0, 0.03), (1, 1), (0, 20), (1, 0.03)]
             for order in orders_near(start, self.states)
         ]
         return (

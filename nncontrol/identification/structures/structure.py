@@ -9,9 +9,11 @@ import numpy as np
 from nncontrol.arrays import Indices, count
 from nncontrol.blocks.mlp import MLP
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.identification.data import Timing, lags_of
+from nncontrol.identification.data import Timing
 from nncontrol.identification.linear import LinearStart
+from nncontrol.identification.process.forms import Forms
 from nncontrol.identification.trial import Trial
+from nncontrol.models.dead_time import lags_of
 from nncontrol.records.record import Record
 
 MOST_STATES = 100
@@ -36,6 +38,13 @@ class ModelStructure(ABC):
     black_box = True
     # Whether the model may be the mean of several fits.
     averages = False
+    # Whether process models compete with its candidates, and whether they are all that it holds.
+    holds_process = is_process_model = False
+
+    @property
+    def forms(self) -> Forms:
+        """Of the process models that take the first look at the record."""
+        return Forms(curved=True)
 
     @property
     def is_sized(self) -> bool:

@@ -1,6 +1,6 @@
 """A static network between two linear systems."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -59,12 +59,19 @@ class WienerHammerstein(ModelStructure):
         return [
             Candidate(
                 f"split {i}: {len(s[0][1])} poles and {len(s[0][0])} zeros in front",
-                partial(self._draw, linear, s, numerator[0]),
+                partial(self._draw, start, linear, s, numerator[0]),
             )
             for i, s in enumerate(splits[:MOST_SPLITS])
         ]
 
-    def _draw(self, linear: Trial, split: Any, gain: float, random: np.random.Generator) -> Trial:
+    def _draw(
+        self,
+        start: LinearStart,
+        linear: Trial,
+        split: Any,
+        gain: float,
+        random: np.random.Generator,
+    ) -> Trial:
         front, inner = _stage(split[0], None, linear.batch.u)
         back, _ = _stage(split[1], gain / front[1], inner)
         net = silent_net(1, 1, self.hidden, random)
@@ -73,7 +80,7 @@ class WienerHammerstein(ModelStructure):
         )
         diagram = series(front[0].named("front"), bend.named("bend"), back[0].named("back"))
         states = np.zeros((len(linear.states), diagram.nstates))
-        return replace(linear, diagram=diagram, states=states, stiffness=0.03)
+        return start.judged(Trial(diagram, states, linear.batch, decay=0.03))
 
 
 def _partitions(roots: Array) -> list[tuple[list[complex], list[complex]]]:

@@ -1,0 +1,140 @@
+"""A model's frequency response, with its band."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nncontrol import display
+from nncontrol.analysis.local import local
+from nncontrol.arrays import Array, finite
+from nncontrol.models.core import Core
+from nncontrol.models.operating_points import (
+    LONG_RUN,
+    in_user_units,
+    normal_quantile,
+    operating_points,
+    point_labels,
+    rest_state,
+)
+from nncontrol.models.step_response import steps, whole_response
+from nncontrol.records.bode import bode_axes
+from nncontrol.records.channels import Names
+
+if TYPE_CHECKING:
+    from nncontrol.models.model import Model
+
+# Enough to draw a resonance with a damping of 0.01 across three decades.
+FREQUENCIES = 400
+# A dead time takes the phase down without end. The plot stops here, in degrees.
+LOWEST_PHASE = -560
+
+
+@dataclass(frozen=True, repr=False)
+class FrequencyResponse:
+    """At `frequencies`, in cycles per unit of time.
+
+    Attributes:
+        points: A row of inputs for each operating point.
+        across: (points, outputs, inputs, frequencies), complex. `response` is that of the first point.
+        radii: Of the disc around each of those in which the plant's lies at `level`.
+        phases: In degrees, continuous from the lowest frequency.
+    """
+
+    frequencies: Array
+    points: Array
+    across: np.ndarray
+    radii: Array
+    phases: Array
+    level: float
+    input_labels: Names
+    output_labels: Names
+
+    @property
+    def response(self) -> np.ndarray:
+        return self.across[0]
+
+    @property
+    def radius(self) -> Array:
+        return self.radii[0]
+
+    def __repr__(self) -> str:
+        return (
+            f"Frequency response from {', '.join(self.input_labels)} to {', '.join(self.output_labels)}, at "
+            f"{display.plural(len(self.frequencies), 'point')} from {self.frequencies.min():.3g} "
+            f"to {self.frequencies.max():.3g}"
+        )
+
+    def plot(self) -> Any:
+        """Draw a Bode plot of each pair at each operating point, and return the figure."""
+        figure, axes = bode_axes(self.input_labels, self.output_labels)
+        labels, gains = (
+            point_labels(self.points, self.input_labels, self.level),
+            np.abs(self.across),
+        )
+        with np.errstate(all="ignore"):
+            turns = np.degrees(np.where(self.radii < gains, np.arcsin(self.radii / gains), np.pi))
+        turns[np.isnan(self.radii)] = np.nan
+        for i, j in np.ndindex(axes.shape[:2]):
+            (of_gain, of_phase), own = axes[i, j], np.s_[:, i, j]
+            if not gains[own].any():
+                of_gain.text(0.5, 0.5, "no effect", transform=of_gain.transAxes, ha="center")
+                continue
+            for point, label in enumerate(labels):
+                at = point, i, j
+                display.band(
+                    of_gain, self.frequencies, gains[at], self.radii[at], f"C{point}", label
+                )
+                display.band(of_phase, self.frequencies, self.phases[at], turns[at], f"C{point}")
+            of_gain.set_ylim(
+                max(gains[own].min() / 2, gains[own].max() * 1e-6), 3 * gains[own].max()
+            )
+            of_phase.set_ylim(
+                max(self.phases[own].min() - 30, LOWEST_PHASE), self.phases[own].max() + 30
+            )
+        display.figure_legend(figure, max(axes[..., 0].flat, key=lambda each: len(each.lines)))
+        return figure
+
+
+def frequency_response(
+    model: Model, frequencies: ArrayLike | None, u: ArrayLike | None, level: float
+) -> FrequencyResponse:
+    points, quantile, nyquist = operating_points(model, u), normal_quantile(level), 0.5 / model.dt
+    if frequencies is None:
+        frequencies = np.geomspace(
+            1 / (model.domain.samples or LONG_RUN) / model.dt, nyquist, FREQUENCIES
+        )
+    given = np.atleast_1d(finite(frequencies, "frequencies")).ravel()
+    if not (given.size and given.min() > 0 and given.max() <= nyquist * (1 + 1e-9)):
+        raise ValueError(
+            f"frequencies must be above 0 and at most 1/(2 dt) = {nyquist:g}, in cycles per unit of time"
+        )
+    angles, scaled = 2 * np.pi * model.dt * given, model.scalings[0].inward(points)
+    mean, deviation = model.with_deviation(
+        lambda core: np.array([_response(model, core, point, angles) for point in scaled])
+    )
+    # The dead time turns too fast to be unwrapped, so it is taken out first.
+    delay = _dead_times(model)[..., None] * angles
+    rest = np.unwrap(np.angle(mean * np.exp(1j * delay)))
+    phases = np.degrees(rest - delay - 2 * np.pi * (rest[..., :1] > np.pi / 2))
+    across, radii = (in_user_units(model, x) for x in (mean, quantile * deviation))
+    return FrequencyResponse(
+        given, points, across, radii, phases, level, model.input_labels, model.output_labels
+    )
+
+
+def _response(model: Model, core: Core, u: Array, angles: Array) -> np.ndarray:
+    """(outputs, inputs, frequencies) of (C (z I - A)^-1 B + D) z^-lags, at these radians per sample."""
+    (sources, lags), z = core.taps, np.exp(1j * angles)[:, None, None]
+    at = local(core.diagram, rest_state(model, core, u)[None], u[sources][None])
+    by_tap = (at.C @ np.linalg.solve(z * np.eye(at.A.shape[1]) - at.A, at.B) + at.D) * z**-lags
+    return (by_tap @ np.eye(len(u))[sources]).transpose(1, 2, 0)
+
+
+def _dead_times(model: Model) -> Array:
+    """(outputs, inputs) of the samples before a step first shows."""
+    first = model.scalings[0].inward(operating_points(model, None)[0])
+    return (steps(model, model.cores[0], first, whole_response(model)) != 0).argmax(axis=-1)
