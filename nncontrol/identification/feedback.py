@@ -8,9 +8,9 @@ from nncontrol.identification.residuals import RESOLUTION
 
 # The lags of an input's own autoregression, and of the innovations that may drive it.
 OWN_LAGS, DRIVING_LAGS = 20, 4
-# The share of an input's surprises that the outputs must explain. Long records of measured inputs
-# show less than this in open loop, where the outputs measure the true input a second time.
-LEAST_FEEDBACK = 0.01
+# The share of an input's surprises that the outputs must explain. Open loops reach a few percent,
+# through a direct effect or because the outputs measure a noisy input a second time.
+LEAST_FEEDBACK = 0.08
 # A PID law has to leave less than this share of what an input's own past leaves of its variance.
 LAW = 0.25
 # Least trimmed squares has all but converged after this many steps.
