@@ -137,7 +137,7 @@ def _units(signals: Array, random: np.random.Generator) -> Array:
     return np.tanh(BEND * (standardised @ weights + random.uniform(-1, 1, UNITS)))
 
 
-def _residual(target: Array, columns: Array) -> tuple[Array, int]:
+def residual(target: Array, columns: Array) -> tuple[Array, int]:
     basis = orthonormal(columns)
     return target - basis @ (basis.T @ target), basis.shape[1]
 
@@ -147,7 +147,7 @@ def f_test(target: Array, columns: Array, given: int) -> tuple[float, float]:
     chance of as much by the F distribution."""
     from scipy.special import fdtrc
 
-    (before, known), (after, rank) = (_residual(target, x) for x in (columns[:, :given], columns))
+    (before, known), (after, rank) = (residual(target, x) for x in (columns[:, :given], columns))
     added, freedom = rank - known, len(target) - rank
     if added < 1 or freedom < 1 or np.abs(before).max() < RESOLUTION:
         return 0.0, 1.0

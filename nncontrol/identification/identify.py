@@ -28,6 +28,7 @@ from nncontrol.identification.survey import Survey
 from nncontrol.identification.trial import Method
 from nncontrol.identification.verdict import Experiment, verdict_on
 from nncontrol.identification.workers import Workers
+from nncontrol.models.arma import drifts
 from nncontrol.models.model import Model
 from nncontrol.records.record import Record, Records, listed
 from nncontrol.training.optimizers.optimizer import Optimizer
@@ -95,14 +96,14 @@ def identify(
             data, family, survey, linear, Search(survey.workers, method, random, budget), delays
         )
         found = refitted(given, data, survey, method) if given else job.run()
-        return _reported(found, data, family, survey.feedback, records[0], began)
+        return _reported(found, data, family, survey, records[0], began)
 
 
 def _reported(
     found: Found,
     data: Prepared,
     family: ModelStructure,
-    looped: list[int],
+    survey: Survey,
     record: Record,
     began: float,
 ) -> Identification:
@@ -110,8 +111,10 @@ def _reported(
     estimates, doubts = (
         (estimates_of(fit, data), []) if isinstance(fit, ProcessFit) else family.estimates(fit)
     )
-    model = model.replace(verdict=verdict_on(model, Experiment.of(data.raw, looped)))
-    feedback, drifting = [model.input_labels[i] for i in looped], _drifting(model)
+    model = model.replace(
+        verdict=verdict_on(model, Experiment.of(data.raw, survey.feedback, survey.is_unexcited))
+    )
+    feedback, drifting = [model.input_labels[i] for i in survey.feedback], _drifting(found)
     notes = [*data.notes, *found.notes, *doubts, *_account(model, feedback, drifting)]
     tried = sorted(found.tried, key=lambda attempt: (not attempt.chosen, attempt.error))
     diagram, seconds = found.assembler.in_record_units(model), perf_counter() - began
@@ -120,10 +123,15 @@ def _reported(
     )
 
 
-def _drifting(model: Model) -> list[str]:
-    if model.disturbance is None or model.criterion == "simulation":
+def _drifting(found: Found) -> list[str]:
+    """By the fit's own disturbance model. The model's also allows for drift that did not show."""
+    model, fit = found.model, found.fit
+    if model.criterion == "simulation" or model.domain.span:
         return []
-    return list(compress(model.output_labels, model.disturbance.drifts()))
+    estimates = fit.outputs if isinstance(fit, ProcessFit) else [fit.estimate]
+    return list(
+        compress(model.output_labels, (drifts(x) for each in estimates for x in each.ratios))
+    )
 
 
 def _account(model: Model, feedback: list[str], drifting: list[str]) -> Iterator[str]:

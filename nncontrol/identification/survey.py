@@ -10,10 +10,11 @@ import numpy as np
 from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import averaged, excerpt, longest
-from nncontrol.identification.feedback import inputs_under_feedback
+from nncontrol.identification.feedback import inputs_under_feedback, is_law_alone
 from nncontrol.identification.process.fit import ProcessFit
 from nncontrol.identification.process.forms import Forms
 from nncontrol.identification.residuals import NEGLIGIBLE, mean_squares, score, white_noise
+from nncontrol.identification.screening import filled
 from nncontrol.identification.workers import Workers
 
 # Models are compared on an excerpt of this many samples, and delays on one of this many.
@@ -28,7 +29,9 @@ HEAVILY = 8
 # elsewhere, and drift averages out. A step crosses it once, and a doublet twice. A test of half a
 # dozen steps stays below the second figure.
 RICH, VERY_RICH = 3, 4.5
-# The input is averaged over this many parts of the record first, so that its noise does not count.
+# An output lags behind, and has only to go up, down and up again.
+RICH_OUTPUT = 2.5
+# A signal is averaged over this many parts of the record first, so that its noise does not count.
 PARTS = 200
 # A disturbance of less than this share of an output's spread leaves the criteria little to differ on.
 SLIGHT = 0.03
@@ -59,16 +62,14 @@ class Survey:
     @cached_property
     def crossings(self) -> float:
         """How often the liveliest input crosses its range."""
-        if not self.has_inputs:
-            return np.inf
-        parts = np.array_split(self.batch.u, min(PARTS, self.batch.samples))
-        means = np.array([part.mean(axis=0) for part in parts])
-        travel = np.abs(np.diff(means, axis=0)).sum(axis=0)
-        return float((travel / (np.ptp(means, axis=0) + NEGLIGIBLE)).max())
+        return _crossings(self.batch.u) if self.has_inputs else np.inf
 
-    @property
+    @cached_property
     def is_rich(self) -> bool:
-        return self.crossings > RICH
+        """Inputs that move much faster than the plant do not make it so."""
+        return self.crossings > RICH and (
+            not self.has_inputs or _crossings(filled(self.batch.y)) > RICH_OUTPUT
+        )
 
     @cached_property
     def oversampling(self) -> int:
@@ -123,6 +124,15 @@ class Survey:
         return inputs_under_feedback(self.process.diagnostics) if self.has_inputs else []
 
     @property
+    def is_unexcited(self) -> bool:
+        """Whether the only input is a controller's answer to the disturbances, and nothing else."""
+        return (
+            bool(self.feedback)
+            and self.batch.u.shape[1] == 1
+            and is_law_alone(self.process.diagnostics)
+        )
+
+    @property
     def is_exact(self) -> bool:
         """Whether the process models leave nothing to explain."""
         return self.has_inputs and score(self.process.errors) < NEGLIGIBLE
@@ -142,6 +152,13 @@ class Survey:
         is_white = not any(fit.ratios[0].size for fit in self.process.outputs)
         is_plain = self.is_exact or (is_white and self.process.is_linear)
         return self.crossings > VERY_RICH and not (self.feedback or is_plain)
+
+
+def _crossings(signals: Array) -> float:
+    parts = np.array_split(signals, min(PARTS, len(signals)))
+    means = np.array([part.mean(axis=0) for part in parts])
+    travel = np.abs(np.diff(means, axis=0)).sum(axis=0)
+    return float((travel / (np.ptp(means, axis=0) + NEGLIGIBLE)).max())
 
 
 def _has_slow_error(fit: ProcessFit) -> bool:

@@ -33,24 +33,31 @@ class Experiment(NamedTuple):
 
     Attributes:
         feedback: The inputs that were under feedback.
+        unexcited: Whether nothing but disturbances moved the loop.
         spreads: Each output's standard deviation.
         longest_holds: For each input, the most samples for which it stayed put after a change.
     """
 
     feedback: list[int]
+    unexcited: bool
     spreads: Array
     longest_holds: Array
 
     @classmethod
-    def of(cls, batch: Batch, feedback: list[int]) -> Experiment:
+    def of(cls, batch: Batch, feedback: list[int], unexcited: bool) -> Experiment:
         changes = (np.append(np.flatnonzero(np.diff(u)), len(u) - 1) for u in batch.u.T)
         holds = np.array([np.diff(rows).max(initial=0) for rows in changes])
-        return cls(feedback, np.nanstd(batch.y, axis=0), holds)
+        return cls(feedback, unexcited, np.nanstd(batch.y, axis=0), holds)
 
 
 def verdict_on(model: Model, experiment: Experiment) -> Verdict:
     if not model.ninputs:
         return Verdict(False, ("the record has no input; log what a controller would move",))
+    if experiment.unexcited:
+        cause = (
+            "the loop only answered disturbances, so its log shows the controller and not the plant"
+        )
+        return Verdict(False, (f"{cause}; make several set-point steps",))
     findings = [*_of_responses(model, experiment), *_of_errors(model, experiment)]
     findings.sort(key=lambda finding: finding[0])
     return Verdict(

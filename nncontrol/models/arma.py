@@ -21,6 +21,9 @@ HIGHEST_ORDER = 4
 LARGEST_RATIO = 9.0
 # A start that is this uncertain, relative to e, is as good as unknown, and leaves a filter its digits.
 DIFFUSE = 1e8
+# A sensor's filter leaves no such correlation after so many samples.
+DRIFT_LAG, DRIFT_CORRELATION = 20, 0.2
+WHITE = np.zeros((2, 0))
 
 
 class Realisation(NamedTuple):
@@ -76,4 +79,8 @@ def with_factor(ratios: Array, pole: float, zero: float) -> Array:
     )
 
 
-WHITE = np.zeros((2, 0))
+def drifts(ratios: Array) -> bool:
+    """Whether the process is still much the same many samples later."""
+    transition, output, covariance = realisation(ratios)
+    later = np.linalg.matrix_power(transition, DRIFT_LAG) @ covariance
+    return bool(output @ later @ output > DRIFT_CORRELATION * output @ covariance @ output)

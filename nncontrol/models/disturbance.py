@@ -15,8 +15,6 @@ from nncontrol.models.arma import realisation
 # The share of an innovation's variance that is put down to the sensor, where the state holds it all.
 # Without it the filter's covariance would be singular.
 NUGGET = 1e-6
-# A sensor's filter leaves no such correlation after so many samples.
-DRIFT_LAG, DRIFT_CORRELATION = 20, 0.2
 
 
 class Disturbance(NamedTuple):
@@ -64,16 +62,6 @@ class Disturbance(NamedTuple):
                 transition = transition @ transition
             found.append(np.square(output @ responses[:, :samples]).sum())
         return self.sizes**2 * found
-
-    def drifts(self) -> list[bool]:
-        """For each output, whether the disturbance is still much the same many samples later."""
-        found = []
-        for transition, output, covariance in map(realisation, self.ratios):
-            later = np.linalg.matrix_power(transition, DRIFT_LAG) @ covariance
-            found.append(
-                bool(output @ later @ output > DRIFT_CORRELATION * output @ covariance @ output)
-            )
-        return found
 
     def block(self) -> Diagram | None:
         """Adds the forecast of v to its input. A warm-up sets its state, which otherwise is zero."""
