@@ -69,7 +69,7 @@ class NetworkSearch:
         entries = search.enter(family.candidates(self._start_for_family()))
         baseline = self._baseline(search, entries[0])
         try:
-            search.tournament(entries, family)
+            search.halve(entries, family)
         except KeyboardInterrupt:
             if not search.log:
                 raise

@@ -12,6 +12,7 @@ from nncontrol.identification.data import joined
 from nncontrol.identification.finishing import Found, process_attempt
 from nncontrol.identification.result import Attempt
 from nncontrol.identification.screening import Prepared
+from nncontrol.identification.search import initial_states
 from nncontrol.identification.state_prior import with_prior
 from nncontrol.identification.survey import Survey
 from nncontrol.identification.trial import Method, Trial
@@ -19,8 +20,6 @@ from nncontrol.models.model import Model
 
 # From weights that were right not long ago, in two rounds with a new disturbance model between.
 ITERATIONS = 30
-# The samples from which each record's initial state is first guessed.
-GUESSED_FROM = 200
 # In BIC for each measurement: innovations that are 5% smaller.
 CLEARLY_LOWER = 0.1
 
@@ -43,8 +42,7 @@ def refitted(model: Model, data: Prepared, survey: Survey, method: Method) -> Fo
     )
 
     def fitted(member: Diagram) -> Trial:
-        runs = (member.filtered(u[:GUESSED_FROM], y[:GUESSED_FROM]) for u, y in batch.records())
-        trial = Trial(_anchored(member), np.array([run.x[0] for run in runs]), batch, trained=True)
+        trial = Trial(_anchored(member), initial_states(member, batch), batch, trained=True)
         if predicts:
             trial = trial.observing() if unstable else trial.predicting()
             trial = trial.improved(ITERATIONS, method).predicting()

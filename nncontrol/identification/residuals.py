@@ -8,6 +8,8 @@ from nncontrol.arrays import Array
 NEGLIGIBLE = 2e-5
 # A smaller innovation is rounding: no sensor has as many true digits.
 RESOLUTION = 1e-8
+# Enough to estimate a correlation time from, at lags up to an eighth of them.
+MOST_SAMPLES = 20_000
 
 
 def mean_squares(errors: Array) -> Array:
@@ -30,7 +32,7 @@ def white_noise(errors: Array) -> Array:
 def _autocovariance(errors: Array) -> Array:
     from scipy.fft import irfft, next_fast_len, rfft
 
-    known = np.nan_to_num(errors[:20_000])
+    known = np.nan_to_num(errors[:MOST_SAMPLES])
     length = next_fast_len(2 * len(known))
     return irfft(np.abs(rfft(known, length, axis=0)) ** 2, length, axis=0)[
         : len(known) // 8 + 2

@@ -37,6 +37,9 @@ IDLE_STAGES, PROGRESS, CONVERGED = 3, 0.005, 0.02
 # The most that weight decay may cost at first, as a share of the loss. Any stronger, and a network
 # that is still silent is driven to zero before it can learn.
 FIRST_DECAY = 0.01
+# Runs from the states this far along the record should end within this share of the error of the
+# run from its own start, after the first quarter.
+OTHER_STARTS, FORGOTTEN = (0.3, 0.6), 0.3
 
 
 class Method(NamedTuple):
@@ -191,7 +194,8 @@ class Trial:
     @property
     def cost(self) -> float:
         """About how many seconds of one core an iteration takes. It is counted, never timed, so
-        that results do not depend on the machine's load."""
+        that results do not depend on the machine's load. The terms are J'J, the sensitivities'
+        recursion, writing J, the calls and the solve, and their factors were fitted to timings."""
         n, m, spans = self.diagram.nstates, self.diagram.noutputs, len(self.states)
         p = len(self.diagram.parameters) + n
         per_sample = 3e-11 * m * p * p + 1.2e-10 * n * n * p + 6e-10 * (n + 3 * m) * p + 1e-7
@@ -207,10 +211,11 @@ class Trial:
         late = np.concatenate([np.arange(b - a) > (b - a) / 4 for a, b in spans])
         others = (
             replace(self, states=x[(spans @ [1 - share, share]).astype(int)])
-            for share in (0.3, 0.6)
+            for share in OTHER_STARTS
         )
         return any(
-            score((other.errors - self.errors)[late]) > 0.3 * score(self.errors) for other in others
+            score((other.errors - self.errors)[late]) > FORGOTTEN * score(self.errors)
+            for other in others
         )
 
     def on(self, batch: Batch, states: Array) -> Trial:

@@ -1,4 +1,8 @@
-"""The forms that a pair may take, and the steps from one to the next."""
+"""The forms that a pair may take, and the steps from one to the next.
+
+The numbers here only place starts, so none is critical: they keep lags apart, where equal ones would
+have equal derivatives, and keep the response much as it was.
+"""
 
 from __future__ import annotations
 
@@ -91,8 +95,8 @@ def _with_more_curve(pair: Pair, levels: int) -> Pair:
 
 def _with_more_lags(pair: Pair) -> Iterator[Pair]:
     """A short lag out of the dead time, and a slow tail that a zero all but cancels."""
-    short = max(min(pair.dead_time, min(pair.lags, default=np.inf)) / 2, 0.5)
-    short = max(short, min(pair.lags, default=0) / 10)
+    shortest = min(pair.lags, default=pair.dead_time)
+    short = max(min(pair.dead_time, shortest) / 2, shortest / 10, 0.5)
     yield replace(pair, lags=(*pair.lags, short), dead_time=max(pair.dead_time - short, 0))
     if pair.zero is None and pair.lags:
         slow = 3 * pair.response_time

@@ -9,6 +9,7 @@ from nncontrol.diagrams.sampling import zero_order_hold
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.state_space import linear_part, state_space
 from nncontrol.identification.structures.structure import (
+    USUAL,
     Candidate,
     Hidden,
     silent_net,
@@ -16,12 +17,19 @@ from nncontrol.identification.structures.structure import (
 from nncontrol.identification.subspace import Matrices
 from nncontrol.identification.trial import Trial
 
+# The linear part stays linear out to this many times the states' range in the record.
+REACH = 2
+# A time constant of a third of a sample, which two Runge-Kutta steps still follow.
+FASTEST_POLE = 0.05
+# Networks also start from the lowest orders whose errors are within these factors of the best one's.
+LEAN = (1.2, 1.7)
+
 
 def around(
     start: LinearStart,
     order: int,
     hidden: Mapping[str, Hidden],
-    decay: float = 1.0,
+    decay: float = USUAL,
     continuous: bool = False,
     affine: bool = False,
 ) -> Candidate:
@@ -49,7 +57,7 @@ def around(
             linear.diagram.weights["pace"],
             linear.batch.dt,
         )
-        reach = 2 * max(2, np.abs(linear.states_along()).max())
+        reach = REACH * max(REACH, np.abs(linear.states_along()).max())
         if continuous:
             diagram = state_space(
                 _as_rates(matrices, dt), start.direct, nets, pace / dt, 0, reach
@@ -61,14 +69,16 @@ def around(
     parts = [
         f"{name.replace('_', ' ')} {np.ravel(width).tolist()}" for name, width in hidden.items()
     ]
-    extras = ["linear in the input"] * affine + [f"decay x{decay:g}"] * (decay != 1)
+    extras = ["linear in the input"] * affine + [f"decay x{decay:g}"] * (decay != USUAL)
     return Candidate(", ".join([f"order {order}", *(parts or ["linear"]), *extras]), draw)
 
 
 def _as_rates(model: Matrices, dt: float) -> Matrices:
     """The continuous system that samples to this one, with poles too fast for that slowed down."""
     poles, modes = np.linalg.eig(model.A)
-    poles = np.where((abs(poles) < 0.05) | ((poles.imag == 0) & (poles.real < 0)), 0.05, poles)
+    poles = np.where(
+        (abs(poles) < FASTEST_POLE) | ((poles.imag == 0) & (poles.real < 0)), FASTEST_POLE, poles
+    )
     rates = (modes * np.log(poles.astype(complex)) @ np.linalg.pinv(modes)).real / dt
     _, held = zero_order_hold(rates, dt)
     return model._replace(
@@ -81,9 +91,7 @@ def orders_near(start: LinearStart, fixed: int | None) -> list[int]:
     if fixed:
         return [fixed]
     tried = sorted(start.fits)
-    lean = {
-        next(n for n in tried if start.fits[n].error < f * start.best.error) for f in (1.2, 1.7)
-    }
+    lean = {next(n for n in tried if start.fits[n].error < f * start.best.error) for f in LEAN}
     # Several outputs need a state each, and most likely two.
     if (outputs := start.best.diagram.noutputs) > 1 and 2 * outputs < start.order:
         lean = {n for n in lean if n >= outputs} | {max(n for n in tried if n <= 2 * outputs)}

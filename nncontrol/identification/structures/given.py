@@ -17,17 +17,21 @@ from nncontrol.identification.data import Timing, cut
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.structures.automatic import Automatic
 from nncontrol.identification.structures.structure import (
+    USUAL,
+    WEAK,
     Candidate,
     Hidden,
     ModelStructure,
     silent_net,
 )
-from nncontrol.identification.trial import Method, Trial
+from nncontrol.identification.trial import ITERATIONS_PER_STAGE, Trial
 from nncontrol.models.scaling import Scaling
 from nncontrol.records.record import Record
 
 # The starts of a grey box: the user's values, and others a factor of about e^0.5 from them.
 RESTARTS = 6
+# Its first fit is by multiple shooting, in this many spans of at least this many samples.
+SPANS, SHORTEST_SPAN = 12, 100
 # Standard errors take a prior this many times a parameter's size, so that they are the record's alone.
 VAGUE = 1e4
 
@@ -98,8 +102,8 @@ class GreyBox(ModelStructure):
         if self.hidden is not None and diagram.nstates:
             label = f"the equations and a net {np.ravel(self.hidden).tolist()}, decay x"
             candidates += [
-                Candidate(f"{label}{s}", partial(_corrected, physical, self.hidden, s))
-                for s in (1, 30)
+                Candidate(f"{label}{s:.2g}", partial(_corrected, physical, self.hidden, s))
+                for s in (USUAL, 1 / WEAK)
             ]
         return candidates
 
@@ -157,7 +161,7 @@ class GivenNetwork(ModelStructure):
             return replace(trial, decay=decay)
 
         label = f"{self.diagram.name}, decay x"
-        return [Candidate(f"{label}{s:g}", partial(draw, s)) for s in (1, 0.03, 0.001)]
+        return [Candidate(f"{label}{s:g}", partial(draw, s)) for s in (USUAL, WEAK, WEAK**2)]
 
 
 def as_structure(structure: Any) -> ModelStructure:
@@ -199,12 +203,19 @@ def _first_fit(diagram: Diagram, start: LinearStart) -> Trial:
     with np.errstate(all="ignore"):
         x = np.vstack([diagram.filtered(u, y).x for u, y in batch.records()])
         x = np.where(np.isfinite(x), x, free_run(diagram, batch.u, diagram.x0, batch.spans, True).x)
-    short = cut(batch, max(100, batch.samples // 12))
-    trial = Trial(diagram, np.nan_to_num(x[short.spans[:, 0]]), short).improved(20, Method())
+    short = cut(batch, max(SHORTEST_SPAN, batch.samples // SPANS))
+    trial = Trial(diagram, np.nan_to_num(x[short.spans[:, 0]]), short).improved(
+        ITERATIONS_PER_STAGE
+    )
     trial = trial.on(batch, trial.states_along()[batch.spans[:, 0]])
     if not start.criterion.predicts:
-        return trial.improved(40)
-    return start.judged(trial).improved(20).predicting().improved(20)
+        return trial.improved(2 * ITERATIONS_PER_STAGE)
+    return (
+        start.judged(trial)
+        .improved(ITERATIONS_PER_STAGE)
+        .predicting()
+        .improved(ITERATIONS_PER_STAGE)
+    )
 
 
 def _corrected(trial: Trial, hidden: Hidden, decay: float, random: np.random.Generator) -> Trial:

@@ -13,7 +13,10 @@ from nncontrol.identification.state_space import (
 from nncontrol.identification.structures.structure import silent_net
 from nncontrol.identification.trial import Trial
 
+# Beyond this many units, Levenberg-Marquardt's solve takes longer than the record.
 WIDEST = 48
+# A new state is a lag as fast as the others, but of no more than 50 samples and no less than one.
+PACES = (0.02, 0.7)
 
 
 def widened(trial: Trial, random: np.random.Generator) -> Trial | None:
@@ -37,7 +40,7 @@ def deepened(trial: Trial, random: np.random.Generator) -> Trial | None:
     weights, n = dict(trial.diagram.weights), trial.diagram.nstates
     if not nets_of(weights) or n >= LARGEST_FULL_ORDER or has_integrator(trial.diagram):
         return None
-    pace = float(np.clip(np.median(weights["pace"]), 0.02, 0.7))
+    pace = float(np.clip(np.median(weights["pace"]), *PACES))
     drive = pace * random.normal(size=n + trial.diagram.ninputs) / np.sqrt(n + 1)
     for key, axes in _STATE_AXES.items():
         for axis in axes if key in weights else ():

@@ -20,10 +20,17 @@ from nncontrol.identification.linear import (
 from nncontrol.identification.screening import filled
 from nncontrol.identification.state_space import linear_part, state_space
 from nncontrol.identification.structures.around import around
-from nncontrol.identification.structures.structure import Candidate, Hidden, silent_net
+from nncontrol.identification.structures.structure import (
+    USUAL,
+    WEAK,
+    Candidate,
+    Hidden,
+    silent_net,
+)
 from nncontrol.identification.subspace import Matrices
 from nncontrol.identification.trial import Trial
 
+# Two units draw dry friction in each direction, and settle within these iterations.
 WIDTH, ITERATIONS = 4, 50
 # A record shorter than this many time constants cannot tell a lag from an integrator.
 TIME_CONSTANTS = 8
@@ -43,11 +50,11 @@ def with_integrators(
     if linear.noutputs > 1 or not linear.ninputs or states == 1 or start.is_unstable:
         return others
     if start.criterion.span:
-        return _candidates(start, states, hidden, (0.03, 1))
+        return _candidates(start, states, hidden, (WEAK, USUAL))
     # Friction makes an integrator look like a slow lag.
     lag = start.fits.get(1, start.best).diagram
     is_slow = (1 - linear_part(lag).radius) * longest < TIME_CONSTANTS
-    return (_candidates(start, states, hidden, (0.03,))[:2] if is_slow else []) + others
+    return (_candidates(start, states, hidden, (WEAK,))[:2] if is_slow else []) + others
 
 
 def _candidates(
@@ -81,12 +88,15 @@ def _linear(rates: Batch, order: int, direct: bool) -> Trial:
     starts = (
         subspace.model(order, direct).stabilised() for subspace in subspaces_of(rates, order + 1)
     )
-    fits = (kept_stable(linear_trial(start, direct, rates).improved(10)) for start in starts)
+    fits = (
+        kept_stable(linear_trial(start, direct, rates).improved(ITERATIONS // 5))
+        for start in starts
+    )
     return whitened(min(fits, key=lambda trial: trial.error))
 
 
 def _nonlinear(start: LinearStart, order: int, hidden: Hidden, affine: bool) -> Trial:
-    draw = around(start, order, {"state_net": hidden}, 0.03, affine=affine).draw
+    draw = around(start, order, {"state_net": hidden}, WEAK, affine=affine).draw
     fits = (draw(np.random.default_rng(seed)).improved(ITERATIONS) for seed in range(2))
     return min(fits, key=lambda trial: trial.error)
 

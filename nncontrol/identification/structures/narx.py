@@ -12,8 +12,14 @@ from nncontrol.diagrams.connections import Sum, connect
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.forcing import forcing_inputs, teacher_forced
 from nncontrol.identification.linear import LinearStart
-from nncontrol.identification.structures.structure import Candidate, Hidden, ModelStructure
-from nncontrol.identification.trial import Method, Trial
+from nncontrol.identification.structures.structure import (
+    USUAL,
+    WEAK,
+    Candidate,
+    Hidden,
+    ModelStructure,
+)
+from nncontrol.identification.trial import ITERATIONS_PER_STAGE, Trial
 from nncontrol.records.channels import bus
 
 MOST_LAGS = 500
@@ -88,7 +94,7 @@ class NARX(ModelStructure):
                 f"model {s.model}, lags {s.output_lags} and {s.input_lags}, decay x{decay:g}",
                 partial(s._draw, start, decay),
             )
-            for decay in (0.03, 1)
+            for decay in (WEAK, USUAL)
             for s in sized
         ]
 
@@ -99,6 +105,8 @@ class NARX(ModelStructure):
         )
         states = np.zeros((len(batch.spans), diagram.nstates))
         forced = batch._replace(u=forcing_inputs(batch.u, batch.y, 1))
-        fit = Trial(teacher_forced(diagram), states, forced, decay=decay).improved(40, Method())
+        fit = Trial(teacher_forced(diagram), states, forced, decay=decay).improved(
+            2 * ITERATIONS_PER_STAGE
+        )
         diagram = diagram.with_parameters(fit.diagram.parameters)
         return start.judged(Trial(diagram, fit.states, batch, decay=decay))

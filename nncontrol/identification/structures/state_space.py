@@ -9,6 +9,9 @@ from nncontrol.identification.structures.integrating import (
     with_integrators,
 )
 from nncontrol.identification.structures.structure import (
+    STRONG,
+    USUAL,
+    WEAK,
     Candidate,
     Growth,
     Hidden,
@@ -54,7 +57,14 @@ class NeuralStateSpace(ModelStructure):
         layouts = [{"state_net": width}, {"state_net": width, "readout_net": self.hidden or 4}]
         others = [
             around(start, order, layouts[layout], decay, self.continuous)
-            for layout, decay in [(0, 1), (1, 20), (0, 0.03), (1, 1), (0, 20), (1, 0.03)]
+            for layout, decay in [
+                (0, USUAL),
+                (1, STRONG),
+                (0, WEAK),
+                (1, USUAL),
+                (0, STRONG),
+                (1, WEAK),
+            ]
             for order in orders_near(start, self.states)
         ]
         return (
@@ -81,7 +91,9 @@ class Hammerstein(ModelStructure):
     def candidates(self, start: LinearStart) -> list[Candidate]:
         layout = dict.fromkeys(self.places, self.hidden)
         return [
-            around(start, n, layout, s) for s in (1, 0.03) for n in orders_near(start, self.states)
+            around(start, n, layout, s)
+            for s in (USUAL, WEAK)
+            for n in orders_near(start, self.states)
         ]
 
 

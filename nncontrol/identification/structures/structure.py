@@ -17,6 +17,10 @@ from nncontrol.models.dead_time import lags_of
 from nncontrol.records.record import Record
 
 MOST_STATES = 100
+# Standardised signals lie within about this of zero, and so should the bends of a network's units.
+BEND = 1.5
+# The prior precision of a network's weights: the usual one, and those for sharp and for faint nonlinearities.
+USUAL, WEAK, STRONG = 1.0, 0.03, 20.0
 Hidden = int | Sequence[int]
 Growth = Callable[[Trial, np.random.Generator], Trial | None]
 """Gives the same function with more room to learn, if it can. Its name goes into the label."""
@@ -91,4 +95,4 @@ def silent_net(inputs: int, outputs: int, hidden: Hidden, random: np.random.Gene
     """A network whose output starts at zero, with units that bend across standardised inputs."""
     net = MLP(inputs, outputs, hidden, output_gain=0, seed=random)
     first = net.weights["W1"]
-    return net.with_weights({"W1": 1.5 * first, "b1": random.uniform(-1.5, 1.5, len(first))})
+    return net.with_weights({"W1": BEND * first, "b1": random.uniform(-BEND, BEND, len(first))})

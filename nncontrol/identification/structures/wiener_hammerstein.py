@@ -14,6 +14,7 @@ from nncontrol.diagrams.simulation import free_run
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.state_space import linear_part, state_space
 from nncontrol.identification.structures.structure import (
+    WEAK,
     Candidate,
     Hidden,
     ModelStructure,
@@ -22,6 +23,7 @@ from nncontrol.identification.structures.structure import (
 from nncontrol.identification.subspace import Matrices, whitening
 from nncontrol.identification.trial import Trial
 
+# More ways to split the poles and zeros would leave each too little of the budget.
 MOST_SPLITS = 24
 
 
@@ -80,7 +82,7 @@ class WienerHammerstein(ModelStructure):
         )
         diagram = series(front[0].named("front"), bend.named("bend"), back[0].named("back"))
         states = np.zeros((len(linear.states), diagram.nstates))
-        return start.judged(Trial(diagram, states, linear.batch, decay=0.03))
+        return start.judged(Trial(diagram, states, linear.batch, decay=WEAK))
 
 
 def _partitions(roots: Array) -> list[tuple[list[complex], list[complex]]]:
