@@ -10,12 +10,13 @@ import numpy as np
 from nncontrol.arrays import Array
 from nncontrol.diagrams.connections import series
 from nncontrol.diagrams.diagram import Diagram
-from nncontrol.diagrams.estimation import StatePrior, kalman_filter
+from nncontrol.diagrams.estimation import StatePrior
 from nncontrol.diagrams.parameters import Weights
 from nncontrol.diagrams.simulation import Trajectory, free_run
 from nncontrol.engines.engine import Keyed
 from nncontrol.models.core import Core
 from nncontrol.models.disturbance import Disturbance
+from nncontrol.models.parts import filtered_in_parts
 
 # The fewest samples from which a state is estimated, and for which a flat input may mean rest.
 SHORTEST_WARMUP = 10
@@ -39,7 +40,7 @@ class Estimator(NamedTuple):
         # Outputs that follow from inputs before the record would mislead, if there are others.
         skip = int(np.clip(len(u) - SHORTEST_WARMUP, 0, core.taps.lags.max(initial=0)))
         parts = [slice(skip)] * (skip > 0) + [slice(skip, None)]
-        runs = [kalman_filter(diagram, late[rows], y[rows], x0, predicting) for rows in parts]
+        runs = [filtered_in_parts(diagram, late[rows], y[rows], x0, predicting) for rows in parts]
         rows: Any = zip(*((run.y, run.x, variance) for run, variance in runs), strict=True)
         predicted, x, variance = map(np.vstack, rows)
         found = [(Trajectory(predicted, x, runs[-1][0].final), variance)]
@@ -59,7 +60,7 @@ class Estimator(NamedTuple):
         """As if the first input had been held, unwatched, until the plant settled."""
         before = [(self.settling, 0), (0, 0)]
         u, y = np.pad(late, before, "edge"), np.pad(y, before, constant_values=np.nan)
-        run, variance = kalman_filter(diagram, u, y, None, predicting)
+        run, variance = filtered_in_parts(diagram, u, y, None, predicting)
         rows = slice(self.settling, None)
         return Trajectory(run.y[rows], run.x[rows], run.final), variance[rows]
 
@@ -78,7 +79,12 @@ class Estimator(NamedTuple):
         )
         if not len(transition):
             return dynamics.replace(prior=prior)
-        both = _wired(Keyed((dynamics.structure, output.shape), (dynamics, self.disturbance)))
+        both = _wired(
+            Keyed(
+                (dynamics.structure, *(x.size for x in self.disturbance.ratios)),
+                (dynamics, self.disturbance),
+            )
+        )
         values = [*dynamics.weights.values(), transition, output]
         both = both.with_weights(dict(zip(both.weights, values, strict=True)))
         return both.replace(prior=prior, x0=np.pad(dynamics.x0, (0, len(transition))))
