@@ -54,6 +54,9 @@ def search_delays(
         if not (best := int(np.argmin([*map(_score, options, trials)]))):
             break
         delays, leader = options[best], trials[best]
+    # Where the order is too low, a longer delay only stands in for the states that are missing.
+    if start.order >= highest - 1:
+        delays = np.minimum(delays, guess)
     # While a strong nonlinearity is still unexplained, a faint first effect cannot be seen. More
     # states can make up for a delay that is too short, but nothing for one that is too long.
     if enlarged and UNEXPLAINED < leader.error < NONLINEAR * start.best.error:

@@ -110,7 +110,9 @@ class LinearModels:
         delays = survey.process.rounded.delays if survey.delays is None else survey.delays
         if self._lacks_delays and self.are_needed and not self._networks_judge_delays:
             delays = search_delays(self._for_delays(self._search), delays, not survey.feedback)
-        return self._search.run(delays)
+        # If networks are to come, these serve only as their starts and as a check on them.
+        share = FOR_DELAYS if self._networks_judge_delays else 1
+        return replace(self._search, budget=share * self.budget).run(delays)
 
     @cached_property
     def free_running(self) -> LinearStart:

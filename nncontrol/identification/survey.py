@@ -11,7 +11,7 @@ from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import averaged, excerpt, longest
 from nncontrol.identification.feedback import inputs_under_feedback, is_law_alone
-from nncontrol.identification.process.fit import ProcessFit
+from nncontrol.identification.process.fit import ProcessFit, has_many_pairs
 from nncontrol.identification.process.forms import Forms
 from nncontrol.identification.residuals import NEGLIGIBLE, mean_squares, score, white_noise
 from nncontrol.identification.screening import filled
@@ -19,8 +19,6 @@ from nncontrol.identification.workers import Workers
 
 # Models are compared on an excerpt of this many samples, and delays on one of this many.
 SEARCHED_SAMPLES, SURVEYED_SAMPLES = 15_000, 4_000
-# More pairs of channels than this have their process models searched on the shorter one.
-MANY_PAIRS = 4
 # Averaging samples has to keep this share of the outputs' variance, and leave each record this many.
 KEPT, FEWEST_SAMPLES = 0.99, 100
 # A record that is oversampled this many times gets an excerpt that is half as many times longer.
@@ -98,7 +96,7 @@ class Survey:
         batch = self.searched
         if self.oversampling > 1 and self.delays is None:
             batch = self._excerpt(averaged(self.batch, self.oversampling))
-        if self.is_rich and batch.u.shape[1] * batch.y.shape[1] > MANY_PAIRS:
+        if self.is_rich and has_many_pairs(batch):
             batch = excerpt(batch, SURVEYED_SAMPLES)
         return ProcessFit.search(batch, self.zero, self.forms, self.delays, self.workers)
 
@@ -108,11 +106,14 @@ class Survey:
         return self._coarse.on(self.searched, self.delays)
 
     def whole_process(self) -> ProcessFit:
-        """On all the records. In open loop both criteria compete, unless one is asked for."""
+        """On all the records. In open loop both criteria compete, unless one is asked for or
+        the channels are too many to search twice."""
         fit = self._coarse
         if self.criterion == "simulation":
             fit = fit.on_free_run()
-        elif not (self.criterion or self.feedback) and _has_slow_error(fit):
+        elif not (self.criterion or self.feedback or has_many_pairs(fit.batch)) and _has_slow_error(
+            fit
+        ):
             free = fit.on_free_run()
             fit = min(fit, free, free.on_prediction(), key=lambda rival: rival.bic_in_open_loop)
         is_done = fit is self._coarse and self.searched is self.batch

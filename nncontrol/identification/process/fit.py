@@ -35,6 +35,9 @@ from nncontrol.models.scaling import is_constant
 LONGEST_DEAD_TIME = 0.7
 # A dead time is made whole samples if it is within this many standard errors of them.
 ROUNDED_WITHIN = 2.5
+# A joint search costs the square of the inputs for each output. It is made for up to this many on
+# one output, or as much work on several.
+FITTED_TOGETHER = 3
 # The weight of the prior on the disturbances' size, as a number of independent samples of them.
 PRIOR_SAMPLES = 12
 
@@ -55,10 +58,11 @@ class ProcessFit:
         off = np.where(np.abs(np.clip(zero, low, high) - zero) < (high - low) / 2, zero, batch.u[0])
         may_be_off = len(batch.spans) == 1 and not np.allclose(off, batch.u[0])
         inputs = _moving(batch)
-        bounds = _bounds(batch, delays)
+        bounds, backfits = _bounds(batch, delays), has_many_pairs(batch)
         own = (batch._replace(y=y[:, None]) for y in batch.y.T)
         searches = [
-            ProcessSearch(one, bounds, inputs, forms, off if may_be_off else None) for one in own
+            ProcessSearch(one, bounds, inputs, forms, off if may_be_off else None, backfits)
+            for one in own
         ]
         return cls(batch, workers.map(ProcessSearch.best, searches), searches)
 
@@ -222,6 +226,11 @@ class ProcessFit:
         return process_core(
             [x.dynamics for x in self.outputs], self.deviations() if uncertain else None
         )
+
+
+def has_many_pairs(batch: Batch) -> bool:
+    inputs, outputs = batch.u.shape[1], batch.y.shape[1]
+    return inputs > 1 and inputs**2 * outputs > FITTED_TOGETHER**2
 
 
 def _bounds(batch: Batch, delays: Indices | None) -> Array:

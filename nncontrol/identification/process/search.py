@@ -28,9 +28,8 @@ Fitted = Estimate[ProcessRegression]
 TRIED, FINISHED = 6, 30
 # The starts that are tried from a scan, and the rounds of changes, which seldom go past half of these.
 STARTS, MOST_ROUNDS = 3, 8
-# With more inputs than this, each pair is searched alone on what the others leave (backfitting),
-# for fewer rounds, so that the work grows in proportion to their number.
-FITTED_TOGETHER, BACKFITTING_ROUNDS = 3, 2
+# Backfitting is for many channels, and stops after this many rounds.
+BACKFITTING_ROUNDS = 2
 # However smooth the errors of a free run are, a fit can tell this many of them apart.
 FEWEST_INDEPENDENT = 12
 
@@ -43,6 +42,8 @@ class ProcessSearch:
         dead_times: The least and the most for each input, as two rows.
         inputs: Those that may act on it.
         off: The inputs under which the plant may have rested until the first sample.
+        backfits: Whether each pair is searched alone, on what the others leave of the output. Then
+            the work grows only in proportion to their number.
         predicts: Whether the criterion is the prediction error, or else the free run's.
     """
 
@@ -51,15 +52,12 @@ class ProcessSearch:
     inputs: list[int]
     forms: Forms
     off: Array | None
+    backfits: bool
     predicts: bool = True
-
-    @property
-    def _backfits(self) -> bool:
-        return len(self.inputs) > FITTED_TOGETHER
 
     def best(self) -> Fitted:
         empty = ProcessRegression(self.batch, self.dead_times)
-        befores = [None] if self.off is None or self._backfits else [None, self.off]
+        befores = [None] if self.off is None or self.backfits else [None, self.off]
         # While an input is still missing, an exotic form would stand in for it, and stay.
         plain = replace(self, forms=self.forms.plainest() if len(self.inputs) > 1 else self.forms)
         starts = [
@@ -73,7 +71,7 @@ class ProcessSearch:
         return self._without_unknown_start(self.stepwise(_lowest(starts).improved(FINISHED)))
 
     def stepwise(self, best: Fitted) -> Fitted:
-        for _ in range(BACKFITTING_ROUNDS if self._backfits else MOST_ROUNDS):
+        for _ in range(BACKFITTING_ROUNDS if self.backfits else MOST_ROUNDS):
             if not self.predicts:
                 most = max(best.measured[0] / FEWEST_INDEPENDENT, 1)
                 best = replace(best, correlation_time=min(correlation_time(best.errors), most))
@@ -85,13 +83,13 @@ class ProcessSearch:
                 best = best if better is own else self._joined(best, better, input)
             if best is before:
                 break
-            best = best.improved(TRIED) if self._backfits else best
+            best = best.improved(TRIED) if self.backfits else best
         return best
 
     def simpler(self, fit: Fitted) -> Fitted:
         """Of the fits with no more parameters that BIC does not rule out, the one that differs most."""
         rivals = [fit]
-        for own in () if self._backfits else fit.dynamics.pairs:
+        for own in () if self.backfits else fit.dynamics.pairs:
             forms = (x for x in self.forms.neighbours(own, 0) if len(x.values) <= len(own.values))
             tried = (_tried(_with_pair(fit, own.input, form)) for form in forms)
             rivals += [rival for rival in tried if rival.bic < fit.bic + STRONG_EVIDENCE]
@@ -99,7 +97,7 @@ class ProcessSearch:
 
     def _with_all_inputs(self, fit: Fitted) -> Fitted:
         """All but the last come twice, since they first stood in for those after them."""
-        for input in self.inputs + self.inputs[:-1] * (not self._backfits):
+        for input in self.inputs + self.inputs[:-1] * (not self.backfits):
             found = _lowest(map(_tried, self._scanned(self._part(fit, input), input)))
             fit = self._joined(fit, found, input)
         fit = fit.improved(TRIED)
@@ -107,7 +105,7 @@ class ProcessSearch:
 
     def _part(self, fit: Fitted, input: int) -> Fitted:
         """In backfitting, this input's pair alone, on what all else leaves of the output."""
-        if not self._backfits:
+        if not self.backfits:
             return fit
         own = fit.dynamics
         pairs = tuple(pair for pair in own.pairs if pair.input == input)
@@ -116,7 +114,7 @@ class ProcessSearch:
         return replace(fit, dynamics=replace(alone, batch=left))
 
     def _joined(self, fit: Fitted, part: Fitted, input: int) -> Fitted:
-        if not self._backfits:
+        if not self.backfits:
             return part
         joined = _with_pair(replace(fit, ratios=part.ratios), input, *part.dynamics.pairs)
         return with_linear_parameters(joined)
@@ -136,7 +134,7 @@ class ProcessSearch:
         if own:
             levels = len(np.unique(self.batch.u[:, input]))
             yield from (_with_pair(fit, input, pair) for pair in self.forms.neighbours(own, levels))
-            if self.forms.may_omit and (self._backfits or len(fit.dynamics.pairs) > 1):
+            if self.forms.may_omit and (self.backfits or len(fit.dynamics.pairs) > 1):
                 yield _with_pair(fit, input)
 
     def _other_starts(self, fit: Fitted) -> list[Fitted]:
@@ -170,7 +168,7 @@ class ProcessSearch:
         masked = replace(fit, dynamics=replace(dynamics, batch=self.batch._replace(y=y))).improved(
             FINISHED
         )
-        return masked if self._backfits else self.stepwise(masked)
+        return masked if self.backfits else self.stepwise(masked)
 
 
 def with_pairs(fit: Fitted, pairs: list[Pair]) -> Fitted:
