@@ -13,14 +13,12 @@ import numpy as np
 from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import cut, joined, longest
-from nncontrol.identification.residuals import RESOLUTION
+from nncontrol.identification.residuals import MOST_SAMPLES, RESOLUTION
 from nncontrol.identification.whitening import Whitener
 from nncontrol.models.dead_time import delayed
 
 # How often a test may raise a false alarm, which costs a longer search.
 SIGNIFICANCE = 1e-3
-# The tests look at no more samples than this.
-MOST_SAMPLES = 20_000
 # Whole samples of an input that are tried after its dead time, and the ratio of the lags beyond.
 LAGS, LAG_RATIO = 12, 3.0
 # Random tanh units, as in the test of Lee, White and Granger (1993).

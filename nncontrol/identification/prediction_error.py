@@ -19,7 +19,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from nncontrol.arrays import Array, Indices
-from nncontrol.identification.residuals import RESOLUTION
+from nncontrol.identification.residuals import MOST_SAMPLES, RESOLUTION
 from nncontrol.identification.whitening import Whitener, innovations
 from nncontrol.models.arma import HIGHEST_ORDER, LARGEST_RATIO, WHITE, with_factor
 from nncontrol.models.disturbance import Disturbance
@@ -181,8 +181,13 @@ def with_disturbance(dynamics: R) -> Estimate[R]:
     """The dynamics as they are, with the disturbance model of lowest BIC on each output."""
     with np.errstate(all="ignore"):
         errors, found = dynamics.errors(dynamics.start), []
+        # A handful of parameters needs no more samples than these.
+        first = int(np.isfinite(errors).all(axis=1).argmax())
+        spans = np.minimum(dynamics.spans, first + MOST_SAMPLES)
+        spans = spans[spans[:, 0] < spans[:, 1]]
+        errors = errors[: spans[-1, 1]]
         for column in errors.T:
-            fits = [Estimate(Given(column[:, None], dynamics.spans), [WHITE])]
+            fits = [Estimate(Given(column[:, None], spans), [WHITE])]
             # An order that gains nothing ends the search.
             while min(fits, key=lambda fit: fit.bic) is fits[-1] and (
                 starts := fits[-1].with_richer_disturbance(0)

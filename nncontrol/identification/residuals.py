@@ -8,7 +8,7 @@ from nncontrol.arrays import Array
 NEGLIGIBLE = 2e-5
 # A smaller innovation is rounding: no sensor has as many true digits.
 RESOLUTION = 1e-8
-# Enough to estimate a correlation time from, at lags up to an eighth of them.
+# Enough to estimate the errors' correlation from, at lags up to an eighth of them.
 MOST_SAMPLES = 20_000
 
 

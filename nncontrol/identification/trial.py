@@ -174,6 +174,7 @@ class Trial:
     def deviations(self, breadth: float | None = None) -> Array:
         """Rows whose outer products add up to the covariance of `diagram.parameters`. A `breadth`
         widens the prior that `laplace` gives them."""
+        regression = self._regression(Method())
         if self.predictor and breadth is None:
             rows = self.posterior.rows
         else:
@@ -182,10 +183,10 @@ class Trial:
                 if self.predictor
                 else [WHITE] * self.diagram.noutputs
             )
-            estimate = Estimate(self.estimate.dynamics, ratios)
+            estimate = Estimate(regression, ratios)
             rows = laplace(estimate, correlation_time(self.errors), True, breadth or 1).rows
         count = len(self.diagram.parameters)
-        return rows[:, :count] * self.estimate.dynamics.objective.scale[:count]
+        return rows[:, :count] * regression.objective.scale[:count]
 
     @cached_property
     def posterior(self) -> Posterior:
