@@ -64,7 +64,7 @@ from nncontrol.identification.structures.state_space import (
     Wiener,
 )
 from nncontrol.identification.structures.wiener_hammerstein import WienerHammerstein
-from nncontrol.identification.validation import validate
+from nncontrol.identification.validation.validate import validate
 from nncontrol.interchange.c_project import export_c
 from nncontrol.interchange.ecosystem import linearize, to_casadi, to_control
 from nncontrol.interchange.files import load, save

@@ -4,6 +4,7 @@ from functools import cache
 
 import control as ct
 import numpy as np
+from scipy.signal import lfilter
 
 import nncontrol as nc
 
@@ -32,6 +33,12 @@ def logged(system, u, noise=0.01, seed=0, x0=None, **names):
 
 def record(samples=1000, seed=0, **options):
     return logged(plant(), steps(samples, seed), seed=seed, **options)
+
+
+def lagged(u, lag=10.0, delay=1, gain=1.0):
+    """A first-order lag from rest, with its time constant and delay in samples."""
+    pole = np.exp(-1 / lag)
+    return gain * lfilter([0] * delay + [1 - pole], [1, -pole], u)
 
 
 def quick(records, structure=SMALL, **options):

@@ -35,7 +35,10 @@ def test_from_a_messy_file_to_c_that_controls_a_wearing_plant(capsys):
     log("rig.csv", 0)
     log("fresh.csv", 1)
     identify = "identify rig.csv --inputs pump --outputs <b>level</b> --time zeit --effort 0.2"
-    assert run(identify)["delay"] == [1]
+    figures = run(identify)
+    assert figures["delay"] == [1]
+    assert figures["verdict"]["fit"] is True
+    assert figures["verdict"]["text"].startswith("Fit for control")
     assert "--force" in run(identify, 2)["error"]
     assert run("validate model.nnc fresh.csv")["fit"][0] > 97
     assert not run("validate model.nnc fresh.csv --min-fit 99.9 --force", 1)["passed"]

@@ -7,7 +7,7 @@ import nncontrol
 
 ROOT = Path(nncontrol.__file__).parent
 LAYERS = [
-    *("arrays", "kalman", "display", "records", "graph", "backends", "diagrams", "blocks"),
+    *("arrays", "kalman", "display", "pages", "records", "graph", "backends", "diagrams", "blocks"),
     *("engines", "training", "analysis", "models", "identification", "simulation", "controllers"),
     *("recurrent", "associative", "interchange", "plants", "cli"),
 ]

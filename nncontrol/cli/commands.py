@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import nncontrol as nc
+from nncontrol import pages
 from nncontrol.arrays import positive
-from nncontrol.cli.report import rendered, write_report
+from nncontrol.cli.report import identification_page
 from nncontrol.controllers.tuning import rehearse
-from nncontrol.identification.report import Validation
+from nncontrol.identification.validation.report import Validation
 from nncontrol.interchange.writing import check_writable, write_atomically
 
 # The 5% settling times of 1/(s + 1) and of 1/(s + 1)^2.
@@ -36,7 +37,7 @@ def demo(options: Namespace) -> Outcome:
     path = next(path for path in numbered if options.force or not path.exists())
     check_writable(path)
     text, errors, figure = run_demo()
-    write_atomically(path, rendered(figure, kind, 120))
+    write_atomically(path, pages.rendered(figure, kind, 120))
     return Outcome(f"{text}\nSaved {path}", {"errors": errors, "figure": str(path)})
 
 
@@ -46,17 +47,16 @@ def identify(options: Namespace) -> Outcome:
     result = nc.identify(records, effort=options.effort, seed=options.seed)
     nc.save(result.model, saved)
     check = nc.validate(result.model, records)
-    sections = {
-        "The record": [repr(records[0]), records[0].plot()],
-        "The search": [repr(result)],
-        "On the training data (validate on a fresh record too)": [repr(check), check.plot()],
-    }
-    write_report(page, f"Model of {options.files[0].name}", sections)
+    write_atomically(page, identification_page(f"Model of {options.files[0].name}", result, check))
+    verdict = result.verdict
     figures = {
         "model": str(saved),
         "report": str(page),
         "delay": result.delay,
         "notes": result.notes,
+        "verdict": {"fit": verdict.fit, "doubts": verdict.doubts, "text": str(verdict)},
+        "feedback": result.feedback,
+        "drifting": result.drifting,
     }
     held_out = next(attempt.error for attempt in result.tried if attempt.chosen)
     return Outcome(
@@ -68,20 +68,23 @@ def identify(options: Namespace) -> Outcome:
 def validate(options: Namespace) -> Outcome:
     (page,), model = _claimed(options, options.output), _loaded(options.model)
     check = nc.validate(model, _records(options, model), warmup=options.warmup)
-    write_report(
-        page,
-        f"{options.model.name} on {options.files[0].name}",
-        {"Validation": [repr(check), check.plot()]},
-    )
-    scored = bool(np.isfinite(check.fit).all())
-    passed = scored and bool((check.fit >= options.min_fit).all())
-    reason = f"The fit is below {options.min_fit:g}%" if scored else "An output has no fit"
-    verdict = "" if passed else f"\n{reason}"
+    failure = _failure(check, options.min_fit)
+    opening = [pages.Notice(failure, pages.BAD)] if failure else []
+    title = f"{options.model.name} on {options.files[0].name}"
+    write_atomically(page, pages.page(title, [*opening, *check.pieces()], {}))
     return Outcome(
-        f"{check}\nSaved {page}{verdict}",
-        _scores(check) | {"report": str(page), "passed": passed},
-        passed,
+        pages.as_text([repr(check), f"Saved {page}", *opening]),
+        _scores(check) | {"report": str(page), "passed": not failure},
+        not failure,
     )
+
+
+def _failure(check: Validation, least_fit: float) -> str | None:
+    if not np.isfinite(check.fit).all():
+        return "An output has no fit"
+    if (check.fit < least_fit).any():
+        return f"The fit is below {least_fit:g}%"
+    return "The record contradicts a gain of the model" if check.wrong_gains else None
 
 
 def design(options: Namespace) -> Outcome:
@@ -108,12 +111,13 @@ def design(options: Namespace) -> Outcome:
     )
     nc.save(controller, saved)
     run, margins = rehearse(controller), nc.margins(controller)
-    sections = {
-        "The design": [repr(controller)],
-        "Set-point steps on the model": [repr(run), run.plot()],
-        "Margins across the range": [margins.to_string(index=False, float_format="{:.3g}".format)],
+    table = margins.to_string(index=False, float_format="{:.3g}".format)
+    sections: dict[str, list[pages.Piece]] = {
+        "The design": [pages.Printed(repr(controller))],
+        "Set-point steps on the model": [pages.Printed(repr(run)), pages.Plot(run.plot, "Steps")],
+        "Margins across the range": [pages.Printed(table)],
     }
-    write_report(page, f"Controller for {options.model.name}", sections)
+    write_atomically(page, pages.page(f"Controller for {options.model.name}", [], sections))
     figures = {"controller": str(saved), "report": str(page), "notes": controller.notes}
     return Outcome(
         f"{controller}\n{run}\nSaved {saved} and {page}",
@@ -193,4 +197,5 @@ def _scores(check: Validation) -> dict[str, Any]:
     scores = {
         name: _plain(getattr(check, name)) for name in ("rmse", "fit", "baseline_rmse", "coverage")
     }
-    return {"outputs": check.names, **scores, "horizon": check.horizon, "warnings": check.warnings}
+    remarks = {"warnings": check.warnings, "notes": check.notes}
+    return {"outputs": check.names, **scores, "horizon": check.horizon, **remarks}

@@ -1,44 +1,46 @@
-"""One self-contained HTML page of texts and figures."""
+"""The report of `nncontrol identify`."""
 
-import base64
-import html
-import io
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+import numpy as np
 
-from nncontrol.interchange.writing import write_atomically
-
-STYLE = (
-    "body{font:16px system-ui,sans-serif;max-width:62rem;margin:2rem auto;padding:0 1rem;color:#222}"
-    "pre{background:#f4f5f7;padding:1rem;white-space:pre-wrap;font-size:13px}img{max-width:100%}"
-)
+from nncontrol import pages
+from nncontrol.identification.result import Identification
+from nncontrol.identification.validation.report import Validation
+from nncontrol.models import overview
+from nncontrol.records.measured_response import MeasuredResponse
 
 
-def write_report(path: Path, title: str, sections: Mapping[str, Sequence[Any]]) -> None:
-    """Each section holds strings and matplotlib figures."""
-    parts = [
-        f"<!doctype html><html lang=en><meta charset=utf-8><title>{html.escape(title)}</title>"
-    ]
-    parts.append(f"<style>{STYLE}</style><h1>{html.escape(title)}</h1>")
-    for heading, items in sections.items():
-        parts.append(f"<h2>{html.escape(heading)}</h2>")
-        parts += [
-            f"<pre>{html.escape(x)}</pre>" if isinstance(x, str) else _image(x, heading)
-            for x in items
-        ]
-    write_atomically(path, "\n".join([*parts, "</html>"]).encode(errors="replace"))
+def identification_page(title: str, result: Identification, check: Validation) -> bytes:
+    """`check` is the model's validation on its training records."""
+    model, record = result.model, result.record
+    sections: dict[str, list[pages.Piece]] = {
+        "Summary": [*overview.summary_table(model), *result.findings()],
+        "Step response": overview.step_plot(model),
+        "Frequency response": _frequency_section(result, check),
+        "Static curve": overview.static_plot(model),
+        "The record": [repr(record), pages.Plot(record.plot, "The record")],
+        "The search": result.search(),
+        "On the training data": check.pieces(),
+    }
+    return pages.page(title, overview.opening(model), sections)
 
 
-def rendered(figure: Any, kind: str, dpi: int) -> bytes:
-    """The figure as a file of this kind. It is closed."""
-    import matplotlib.pyplot as plt
-
-    figure.savefig(picture := io.BytesIO(), format=kind, dpi=dpi)
-    plt.close(figure)
-    return picture.getvalue()
-
-
-def _image(figure: Any, description: str) -> str:
-    encoded = base64.b64encode(rendered(figure, "png", 110)).decode()
-    return f'<img alt="{html.escape(description)}" src="data:image/png;base64,{encoded}">'
+def _frequency_section(result: Identification, check: Validation) -> list[pages.Piece]:
+    """The model's response, with that of the longest record as it was cleaned."""
+    model, batch = result.model, check.batch
+    if not 0 < model.ninputs * model.noutputs <= pages.MOST_PAIRS:
+        return overview.frequency_plot(model, None)
+    u, y = batch.record(int(np.diff(batch.spans).argmax()))
+    try:
+        measured = MeasuredResponse.of(u.T, y.T, batch.dt, model.input_labels, model.output_labels)
+    except ValueError as error:
+        reason = f"The record shows no frequency response by itself: {error}."
+        return [*overview.frequency_plot(model, None), reason]
+    caption = (
+        "The points are from the record alone, with each phase on the turn that is nearest to the "
+        "model's. They are faint where the coherence is low."
+    )
+    if model.ninputs > 1:
+        caption += " That is of all the inputs together, so a weak input's points are less sure."
+    if result.feedback:
+        caption += " Feedback pulls them toward the inverse of the controller, and off the model."
+    return [*overview.frequency_plot(model, measured), caption]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol import display
+from nncontrol import display, pages
 from nncontrol.analysis.local import local
 from nncontrol.arrays import Array, finite
 from nncontrol.models.core import Core
@@ -17,20 +17,21 @@ from nncontrol.models.operating_points import (
     in_user_units,
     normal_quantile,
     operating_points,
-    point_labels,
     rest_state,
 )
+from nncontrol.models.pair_plots import curves_of
 from nncontrol.models.step_response import steps, whole_response
 from nncontrol.records.bode import bode_axes
 from nncontrol.records.channels import Names
+from nncontrol.records.measured_response import MeasuredResponse
 
 if TYPE_CHECKING:
     from nncontrol.models.model import Model
 
 # Enough to draw a resonance with a damping of 0.01 across three decades.
 FREQUENCIES = 400
-# A dead time takes the phase down without end. The plot stops here, in degrees.
-LOWEST_PHASE = -560
+# A dead time takes the phase down without end. The plot shows this much of it, in degrees.
+PHASE_RANGE = 560
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,35 +69,56 @@ class FrequencyResponse:
             f"to {self.frequencies.max():.3g}"
         )
 
-    def plot(self) -> Any:
-        """Draw a Bode plot of each pair at each operating point, and return the figure."""
-        figure, axes = bode_axes(self.input_labels, self.output_labels)
-        labels, gains = (
-            point_labels(self.points, self.input_labels, self.level),
-            np.abs(self.across),
+    def _repr_html_(self) -> str:
+        plot = pages.plot_of_pairs(
+            self.input_labels, self.output_labels, self.plot, "Frequency response"
         )
-        with np.errstate(all="ignore"):
-            turns = np.degrees(np.where(self.radii < gains, np.arcsin(self.radii / gains), np.pi))
-        turns[np.isnan(self.radii)] = np.nan
+        return pages.as_html([repr(self), plot])
+
+    def plot(self, measured: MeasuredResponse | None = None) -> Any:
+        """Draw each pair's Bode plot at the operating points where it differs. Returns the figure.
+
+        Args:
+            measured: From `record.frequency_response()`. It is drawn as points, over its coherence.
+        """
+        names = self.input_labels, self.output_labels
+        if measured is not None and (measured.inputs, measured.outputs) != names:
+            raise ValueError(
+                f"the record's channels are {measured.inputs} -> {measured.outputs}, and the "
+                f"model's {names[0]} -> {names[1]}; give the record the same, in that order"
+            )
+        figure, axes = bode_axes(*names, coherence=measured is not None)
         for i, j in np.ndindex(axes.shape[:2]):
-            (of_gain, of_phase), own = axes[i, j], np.s_[:, i, j]
-            if not gains[own].any():
-                of_gain.text(0.5, 0.5, "no effect", transform=of_gain.transAxes, ha="center")
-                continue
-            for point, label in enumerate(labels):
-                at = point, i, j
-                display.band(
-                    of_gain, self.frequencies, gains[at], self.radii[at], f"C{point}", label
+            of_gain, of_phase, *below = axes[i, j]
+            if has_effect := self.across[:, i, j].any():
+                self._draw_pair(of_gain, of_phase, i, j)
+            else:
+                display.blank(of_gain, "no effect found")
+                display.blank(of_phase, "")
+            if measured is not None:
+                order = np.argsort(self.frequencies)
+                near = np.interp(
+                    measured.frequencies, self.frequencies[order], self.phases[0, i, j, order]
                 )
-                display.band(of_phase, self.frequencies, self.phases[at], turns[at], f"C{point}")
-            of_gain.set_ylim(
-                max(gains[own].min() / 2, gains[own].max() * 1e-6), 3 * gains[own].max()
-            )
-            of_phase.set_ylim(
-                max(self.phases[own].min() - 30, LOWEST_PHASE), self.phases[own].max() + 30
-            )
-        display.figure_legend(figure, max(axes[..., 0].flat, key=lambda each: len(each.lines)))
+                if has_effect:
+                    measured.draw_points(of_gain, of_phase, i, j, near, color="C3", label="record")
+                measured.draw_coherence(below[0], i)
+        display.figure_legend(figure)
         return figure
+
+    def _draw_pair(self, of_gain: Any, of_phase: Any, output: int, input: int) -> None:
+        values, radii, phases = (
+            x[:, output, input] for x in (self.across, self.radii, self.phases)
+        )
+        gains = np.abs(values)
+        with np.errstate(all="ignore"):
+            turns = np.degrees(np.where(radii >= gains, np.pi, np.arcsin(radii / gains)))
+        for point, colour, label in curves_of(self, gains, gains, radii):
+            display.band(of_gain, self.frequencies, gains[point], radii[point], colour, label)
+        for point, colour, label in curves_of(self, np.radians(phases), 1, radii):
+            display.band(of_phase, self.frequencies, phases[point], turns[point], colour, label)
+        of_gain.set_ylim(max(gains.min() / 2, gains.max() * 1e-6), 3 * gains.max())
+        of_phase.set_ylim(max(phases.min() - 30, phases.max() - PHASE_RANGE), phases.max() + 30)
 
 
 def frequency_response(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol import display
+from nncontrol import display, pages
 from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.connections import wire
 from nncontrol.diagrams.diagram import Diagram
@@ -228,6 +228,11 @@ class Model(Diagram):
         from nncontrol.models.summary import summary
 
         return summary(self, level)
+
+    def _repr_html_(self) -> str:
+        from nncontrol.models.overview import opening, step_plot, summary_table
+
+        return pages.as_html([*opening(self), *summary_table(self), *step_plot(self)])
 
     def __repr__(self) -> str:
         orders = " or ".join(map(str, sorted({member.nstates for member in self._members})))

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nncontrol import display
+from nncontrol import display, pages
 from nncontrol.arrays import Array
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.models.core import Core
 from nncontrol.models.operating_points import normal_quantile, operating_points, rest_state
+from nncontrol.models.pair_plots import band_label
 from nncontrol.models.step_response import is_ramp, steps, whole_response
 from nncontrol.records.channels import Names
 
@@ -39,7 +40,7 @@ class StaticCurve:
     input_labels: Names
     output_labels: Names
 
-    def __repr__(self) -> str:
+    def _figures(self) -> list[pages.Piece]:
         rows: list[Any] = [["", "lowest input", "middle", "highest"]]
         for i, j in np.ndindex(self.outputs.shape[:2]):
             rows.append(
@@ -48,7 +49,14 @@ class StaticCurve:
                     *self.outputs[i, j, :: LEVELS // 2],
                 ]
             )
-        return "Static curve\n" + display.table(rows, "  ")
+        return ["Static curve", pages.Table(rows)]
+
+    def __repr__(self) -> str:
+        return pages.as_text(self._figures())
+
+    def _repr_html_(self) -> str:
+        plot = pages.plot_of_pairs(self.input_labels, self.output_labels, self.plot, "Static curve")
+        return pages.as_html([*self._figures(), plot])
 
     def _name(self, output: int) -> str:
         return "rate of " * int(self.integrates[output]) + self.output_labels[output]
@@ -58,14 +66,14 @@ class StaticCurve:
         figure, grid = display.pair_axes(
             self.input_labels, self.output_labels, sharex="col", sharey="row"
         )
+        label = band_label("under a constant input", self.level, self.half_width)
         for i, j in np.ndindex(grid.shape):
-            label = f"at rest, with its {self.level:.0%} band"
             display.band(
                 grid[i, j], self.inputs[j], self.outputs[i, j], self.half_width[i, j], "C0", label
             )
             grid[i, 0].set_ylabel(self._name(i))
             grid[-1, j].set_xlabel(self.input_labels[j], parse_math=False)
-        display.figure_legend(figure, grid[0, 0])
+        display.figure_legend(figure)
         return figure
 
 

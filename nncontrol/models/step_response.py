@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nncontrol import display
+from nncontrol import display, pages
 from nncontrol.arrays import Array, count, vector
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.models.core import Core
@@ -17,9 +17,9 @@ from nncontrol.models.operating_points import (
     in_user_units,
     normal_quantile,
     operating_points,
-    point_labels,
     rest_state,
 )
+from nncontrol.models.pair_plots import FEW_SAMPLES, curves_of
 from nncontrol.records.channels import Names
 from nncontrol.records.excitation import MOST_SAMPLES
 
@@ -60,27 +60,40 @@ class StepResponse:
     def half_width(self) -> Array:
         return self.half_widths[0]
 
-    def __repr__(self) -> str:
+    def _figures(self) -> list[pages.Piece]:
         rows: list[Any] = [["", f"at time {self.time[-1]:.4g}", f"{self.level:.0%} band"]]
         for i, j in np.ndindex(self.outputs.shape[:2]):
+            value, width = display.with_error(self.outputs[i, j, -1], self.half_width[i, j, -1])
             name = f"{self.input_labels[j]} to {self.output_labels[i]}"
-            rows.append([name, self.outputs[i, j, -1], f"± {self.half_width[i, j, -1]:.2g}"])
-        return (
-            f"Step response at {display.plural(len(self.points), 'operating point')}\n"
-            + display.table(rows, "  ")
+            rows.append([name, value, "none" if width == "nan" else f"± {width}"])
+        head = f"Step response at {display.plural(len(self.points), 'operating point')}"
+        return [head + "; at the first:" * (len(self.points) > 1), pages.Table(rows)]
+
+    def __repr__(self) -> str:
+        return pages.as_text(self._figures())
+
+    def _repr_html_(self) -> str:
+        plot = pages.plot_of_pairs(
+            self.input_labels, self.output_labels, self.plot, "Step response"
         )
+        return pages.as_html([*self._figures(), plot])
 
     def plot(self) -> Any:
-        """Draw each pair's response at each operating point, and return the figure."""
+        """Draw each pair's response at the operating points where it differs. Returns the figure."""
         figure, grid = display.pair_axes(self.input_labels, self.output_labels, sharex=True)
-        labels = point_labels(self.points, self.input_labels, self.level)
+        stairs = len(self.time) <= FEW_SAMPLES
         for i, j in np.ndindex(grid.shape):
-            for point, label in enumerate(labels):
-                both = self.across[point, i, j], self.half_widths[point, i, j]
-                display.band(grid[i, j], self.time, *both, f"C{point}", label)
-            grid[i, j].set_ylabel("per unit step" if j == 0 else "")
+            axes, responses, widths = grid[i, j], self.across[:, i, j], self.half_widths[:, i, j]
+            grid[i, 0].set_ylabel("per unit step")
             grid[-1, j].set_xlabel("time")
-        display.figure_legend(figure, grid[0, 0])
+            if not responses.any():
+                axes.text(0.5, 0.6, "no effect found", transform=axes.transAxes, ha="center")
+            axes.axhline(0, color="0.6", linewidth=0.8)
+            for point, *style in curves_of(self, responses, np.abs(responses).max(), widths):
+                display.band(
+                    axes, self.time, responses[point], widths[point], *style, stairs=stairs
+                )
+        display.figure_legend(figure)
         return figure
 
 

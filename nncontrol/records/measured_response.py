@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nncontrol import pages
 from nncontrol.arrays import Array
 from nncontrol.records import spectra
 from nncontrol.records.bode import bode_axes
@@ -58,18 +59,39 @@ class MeasuredResponse:
             f"{(self.coherence > COHERENT).mean():.0%} of them"
         )
 
+    def _repr_html_(self) -> str:
+        plot = pages.plot_of_pairs(self.inputs, self.outputs, self.plot, "Frequency response")
+        return pages.as_html([repr(self), plot])
+
     def plot(self) -> Any:
         """Draw gain, phase and coherence, faint where the coherence is low, and return the figure."""
         figure, axes = bode_axes(self.inputs, self.outputs, coherence=True)
         for row, column in np.ndindex(axes.shape[:2]):
-            response, coherence = self.response[row, column], self.coherence[row]
             gain, phase, below = axes[row, column]
-            opacity = np.clip(coherence / COHERENT, 0.3, 1) ** 2
-            curves = ((gain, np.abs(response)), (phase, _degrees(response, coherence > COHERENT)))
-            for each, values in curves:
-                each.scatter(self.frequencies, values, s=9, color="C0", alpha=opacity)
-            below.plot(self.frequencies, coherence, color="0.4", linewidth=1)
+            self.draw_points(gain, phase, row, column, color="C0")
+            self.draw_coherence(below, row)
         return figure
+
+    def draw_points(
+        self,
+        gain: Any,
+        phase: Any,
+        output: int,
+        input: int,
+        near: Array | None = None,
+        **style: Any,
+    ) -> None:
+        """On a pair's axes. With `near`, each phase is on the turn that is closest to that."""
+        response, coherence = self.response[output, input], self.coherence[output]
+        degrees = _degrees(response, coherence > COHERENT)
+        if near is not None:
+            degrees -= 360 * np.round((degrees - near) / 360)
+        opacity = np.clip(coherence / COHERENT, 0.3, 1) ** 2
+        for axes, values in ((gain, np.abs(response)), (phase, degrees)):
+            axes.scatter(self.frequencies, values, s=9, alpha=opacity, **style)
+
+    def draw_coherence(self, axes: Any, output: int) -> None:
+        axes.plot(self.frequencies, self.coherence[output], color="0.4", linewidth=1)
 
 
 def _degrees(response: Array, reliable: Array) -> Array:
