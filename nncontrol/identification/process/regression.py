@@ -145,7 +145,10 @@ class ProcessRegression(Regression):
             for p in self.pairs
         )
         idle = self.integrates + len(self.spans) * sum(pair.dead_time < 1 for pair in self.pairs)
-        return len(self.start) + sum(rare) - idle * (self.states is not None)
+        # Among many dead times one fits by chance, so their prior falls as 1 / (dead time + lag).
+        searched = sum(np.log1p(pair.dead_time / pair.response_time) for pair in self.pairs)
+        searched *= 2 / np.log(len(self.batch.y))
+        return len(self.start) + sum(rare) + searched - idle * (self.states is not None)
 
     @cached_property
     def values(self) -> Array:
