@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +21,36 @@ HIGHEST_ORDER, MOST_ITERATIONS = 10, 15
 # A small network that errs by more than this share of the spread has much left to explain, and one
 # that errs by less than this share of the linear model's error shows that to be a nonlinearity.
 UNEXPLAINED, NONLINEAR = 0.2, 0.7
+Enlarger = Callable[[LinearStart], list[Trial]]
+
+
+class Leader(NamedTuple):
+    """The best delays so far, a fit with them, and the linear models behind that."""
+
+    delays: Indices
+    trial: Trial
+    start: LinearStart
+
+
+def guess_or_none(search: OrderSearch, guess: Indices, enlarged: Enlarger | None = None) -> Leader:
+    """A process model that does not suit the plant can have any dead time, so none is tried too."""
+    rivals, shorter = list[Leader](), [np.minimum(guess, 1)] * bool(guess.max() > 2)
+    for delays in [guess, *shorter]:
+        start = search.run(delays, int(delays.max()) + REACH, _highest(search))
+        trials = enlarged(start) if enlarged else [start.best]
+        iterations = int(np.clip(search.budget / 3 / trials[-1].cost, 6, 2 * MOST_ITERATIONS))
+        rivals += [
+            Leader(delays, t, start) for t in search.workers.improve(trials, iterations, Method())
+        ]
+    return min(rivals, key=lambda rival: _score(rival.delays, rival.trial))
+
+
+def _highest(search: OrderSearch) -> int:
+    return min(3 * search.batch.y.shape[1] + 3, HIGHEST_ORDER)
 
 
 def search_delays(
-    search: OrderSearch,
-    guess: Indices,
-    direct: bool,
-    enlarged: Callable[[LinearStart], list[Trial]] | None = None,
+    search: OrderSearch, guess: Indices, direct: bool, enlarged: Enlarger | None = None
 ) -> Indices:
     """From the better of the guess and no dead time, a sample at a time while BIC falls.
 
@@ -35,15 +59,8 @@ def search_delays(
         enlarged: Gives small networks around the linear models, by which delays are then judged.
             In a linear model's error, a nonlinearity drowns the effect of one sample.
     """
-    skip, rivals = int(guess.max()) + REACH, list[tuple[Indices, Trial]]()
-    highest = min(3 * search.batch.y.shape[1] + 3, HIGHEST_ORDER)
-    shorter = [np.minimum(guess, 1)] * bool(guess.max() > 2)
-    for delays in [guess, *shorter]:
-        start = search.run(delays, skip, highest)
-        trials = enlarged(start) if enlarged else [start.best]
-        iterations = int(np.clip(search.budget / 3 / trials[-1].cost, 6, 2 * MOST_ITERATIONS))
-        rivals += [(delays, t) for t in search.workers.improve(trials, iterations, Method())]
-    delays, leader = min(rivals, key=lambda rival: _score(*rival))
+    first, leader, start = guess_or_none(search, guess, enlarged)
+    delays, skip = first, int(first.max()) + REACH
     iterations = int(np.clip(search.budget / 6 / leader.cost, 4, MOST_ITERATIONS))
     tried = {tuple(delays)}
     while delays.any() and (fresh := sorted(_neighbours(delays, skip, direct) - tried)):
@@ -55,8 +72,8 @@ def search_delays(
             break
         delays, leader = options[best], trials[best]
     # Where the order is too low, a longer delay only stands in for the states that are missing.
-    if start.order >= highest - 1:
-        delays = np.minimum(delays, guess)
+    if start.order >= _highest(search) - 1:
+        delays = np.minimum(delays, first)
     # While a strong nonlinearity is still unexplained, a faint first effect cannot be seen. More
     # states can make up for a delay that is too short, but nothing for one that is too long.
     if enlarged and UNEXPLAINED < leader.error < NONLINEAR * start.best.error:

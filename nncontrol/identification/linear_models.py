@@ -10,7 +10,7 @@ import numpy as np
 from nncontrol.arrays import Indices
 from nncontrol.identification.criterion import Criterion
 from nncontrol.identification.data import excerpt, longest
-from nncontrol.identification.delays import search_delays
+from nncontrol.identification.delays import REACH, guess_or_none, search_delays
 from nncontrol.identification.diagnostics import Diagnostics
 from nncontrol.identification.linear import LinearStart, OrderSearch, linear_trial, subspaces_of
 from nncontrol.identification.prediction_error import STRONG_EVIDENCE
@@ -108,8 +108,12 @@ class LinearModels:
         """By prediction error."""
         survey = self.survey
         delays = survey.process.rounded.delays if survey.delays is None else survey.delays
-        if self._lacks_delays and self.are_needed and not self._networks_judge_delays:
-            delays = search_delays(self._for_delays(self._search), delays, not survey.feedback)
+        if self._lacks_delays and self.are_needed:
+            search = self._for_delays(self._search, delays)
+            if not self._networks_judge_delays:
+                delays = search_delays(search, delays, not survey.feedback)
+            elif delays.max() > REACH:
+                delays = guess_or_none(search, delays).delays
         # If networks are to come, these serve only as their starts and as a check on them.
         share = FOR_DELAYS if self._networks_judge_delays else 1
         return replace(self._search, budget=share * self.budget).run(delays)
@@ -125,7 +129,9 @@ class LinearModels:
             return self.free_running
         search, direct = self._free_run_search, not self.survey.feedback
         return search.run(
-            search_delays(self._for_delays(search), self._delays, direct, _with_networks)
+            search_delays(
+                self._for_delays(search, self._delays), self._delays, direct, _with_networks
+            )
         )
 
     @property
@@ -173,15 +179,17 @@ class LinearModels:
             and SETTLING * process.slowest < longest(self.survey.searched),
         )
 
-    def _for_delays(self, search: OrderSearch) -> OrderSearch:
-        is_whole = search.criterion.span or not self.survey.is_rich
-        batch = search.batch if is_whole else excerpt(search.batch, SURVEYED_SAMPLES)
+    def _for_delays(self, search: OrderSearch, guess: Indices) -> OrderSearch:
+        """On an excerpt, unless that would lose the steps of a poor record, or be half dead time."""
+        batch = excerpt(search.batch, SURVEYED_SAMPLES)
+        if search.criterion.span or not self.survey.is_rich or 2 * guess.max() > longest(batch):
+            batch = search.batch
         return replace(search, batch=batch, budget=FOR_DELAYS * search.budget, states=None)
 
     def _span(self) -> int | None:
         """For an integrator, as a first-order model shows: one state cannot follow a drift as well."""
         process = self.survey.process
-        batch = Criterion().rows(self.survey.searched, lags_of(process.rounded.delays))
+        batch = Criterion().rows(self.survey.searched, lags_of(self._delays))
         start = subspaces_of(batch, 2)[0].model(1, False).stabilised()
         pole = linear_part(
             linear_trial(start, False, batch).improved(ITERATIONS_PER_STAGE).diagram
