@@ -181,6 +181,23 @@ def test_files_of_format_version_2_keep_opening():
         np.testing.assert_allclose(found[0], expected, atol=1e-6, err_msg=kind)
 
 
+def test_files_of_format_version_3_keep_opening():
+    for kind, expected in json.loads((SAVED / "version3.json").read_text()).items():
+        old, one = nc.load(SAVED / f"version3_{kind}.nnc"), record(30)
+        data = nc.Record(np.tile(one.u, (old.ninputs, 1)), np.tile(one.y, (old.noutputs, 1)), one.dt)
+        np.testing.assert_allclose(old.simulate(data, 12).y[0], expected["run"], atol=1e-6)
+        band = old.step_response(samples=12).half_width[0, 0]
+        np.testing.assert_allclose(band, expected["band"], atol=1e-5)
+        assert str(old.verdict) == expected["verdict"]
+
+
+def test_a_model_of_an_earlier_version_has_responses_and_no_verdict():
+    old = nc.load(SAVED / "version1_model.nnc")
+    assert old.verdict is None
+    assert old.step_response(0).outputs[0, 0, -1] == pytest.approx(2, rel=0.1)
+    assert nc.validate(old, record(seed=1)).coverage == pytest.approx(0.95, abs=0.04)
+
+
 def test_version_1_is_told_which_weights_are_a_networks():
     weights = nc.load(SAVED / "version1_physical.nnc").weights
     assert [name for name, p in weights.parameters.items() if not p.decay] == [
