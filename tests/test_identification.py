@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import nncontrol as nc
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.estimation import StatePrior
+from nncontrol.identification.rest import resting
 from nncontrol.identification.structures.growth import deepened, widened
 from nncontrol.identification.trial import Trial
 from nncontrol.models.ensemble import trimmed_mean
@@ -370,3 +371,23 @@ def test_the_trimmed_mean_is_the_mean_of_the_middle_ten_at_most(members, seed):
     while len(middle) > 10 or len(middle) == members > 3:
         middle = middle[1:-1]
     np.testing.assert_allclose(trimmed_mean(list(outputs)), middle.mean(axis=0))
+
+
+def test_a_fit_that_does_not_rest_where_the_plant_does_is_dropped():
+    u = np.repeat([0.0, 1, -1, 0.5], 60)
+    batch = Batch.of(plant(), logged(plant(), u, noise=0.001))
+
+    def fit_with(growth):
+        """A hidden oscillation, too small to show in the record."""
+
+        def update(x, u):
+            spin = growth * np.array([x[2], -x[1]]) / np.sqrt(1 + x[1:] @ x[1:])
+            return [0.8 * x[0] + 0.4 * np.tanh(u[0]), *spin]
+
+        diagram = nc.Discrete(update, lambda x, u: x[0] + x[1], states=3)
+        return Trial(diagram, np.array([[0, 1e-9, 0]]), batch)
+
+    calm, swinging = fit_with(0.9), fit_with(1.06)
+    assert swinging.error < 0.002
+    assert [trial is calm for trial in resting([swinging, calm], 60)] == [True]
+    assert not resting([swinging], 60)

@@ -184,7 +184,9 @@ def test_files_of_format_version_2_keep_opening():
 def test_files_of_format_version_3_keep_opening():
     for kind, expected in json.loads((SAVED / "version3.json").read_text()).items():
         old, one = nc.load(SAVED / f"version3_{kind}.nnc"), record(30)
-        data = nc.Record(np.tile(one.u, (old.ninputs, 1)), np.tile(one.y, (old.noutputs, 1)), one.dt)
+        data = nc.Record(
+            np.tile(one.u, (old.ninputs, 1)), np.tile(one.y, (old.noutputs, 1)), one.dt
+        )
         np.testing.assert_allclose(old.simulate(data, 12).y[0], expected["run"], atol=1e-6)
         band = old.step_response(samples=12).half_width[0, 0]
         np.testing.assert_allclose(band, expected["band"], atol=1e-5)

@@ -26,13 +26,15 @@ LINEAR = 0.1
 
 
 class Found(NamedTuple):
-    """A model, the fit behind it, and the candidates that it was chosen among."""
+    """A model, the fit behind it, and the candidates that it was chosen among. Any `faults` make
+    it unfit for control."""
 
     model: Model
     fit: ProcessFit | Trial
     assembler: Assembler
     tried: list[Attempt]
     notes: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
 
     def beside(self, others: Sequence[Attempt], *notes: str) -> Found:
         """With more candidates that lost."""

@@ -29,7 +29,7 @@ from nncontrol.identification.trial import Method
 from nncontrol.identification.verdict import Experiment, verdict_on
 from nncontrol.identification.workers import Workers
 from nncontrol.models.arma import drifts
-from nncontrol.models.model import Model
+from nncontrol.models.model import Model, Verdict
 from nncontrol.records.record import Record, Records, listed
 from nncontrol.training.optimizers.optimizer import Optimizer
 from nncontrol.training.threads import single_threaded_algebra
@@ -114,6 +114,10 @@ def _reported(
     model = model.replace(
         verdict=verdict_on(model, Experiment.of(data.raw, survey.feedback, survey.is_unexcited))
     )
+    if found.faults:
+        model = model.replace(
+            verdict=Verdict(False, tuple(f"{x}; try another structure" for x in found.faults))
+        )
     feedback, drifting = [model.input_labels[i] for i in survey.feedback], _drifting(found)
     notes = [*data.notes, *found.notes, *doubts, *_account(model, feedback, drifting)]
     tried = sorted(found.tried, key=lambda attempt: (not attempt.chosen, attempt.error))

@@ -12,7 +12,7 @@ from nncontrol.identification.data import Timing
 from nncontrol.identification.finishing import Found
 from nncontrol.identification.linear import LinearStart
 from nncontrol.identification.residuals import score
-from nncontrol.identification.rest import comes_to_rest, rests_of
+from nncontrol.identification.rest import resting
 from nncontrol.identification.result import Attempt
 from nncontrol.identification.screening import Prepared
 from nncontrol.identification.search import Entry, Search, mean_errors
@@ -32,6 +32,7 @@ BASELINE = 0.03
 MOST_AVERAGED = 4
 # A free run that errs this many times as much as the linear model's is no longer a matter of drift.
 SPOILT = 1.5
+RESTLESS = "the best fit does not come to rest where the plant does"
 
 
 @dataclass(frozen=True)
@@ -79,15 +80,15 @@ class NetworkSearch:
         errors, members = mean_errors(chosen), list[Trial]()
         if self._is_promising(errors, baseline, search.rank(chosen[0]) / chosen[0].error):
             members = self._finished(chosen, search, FINISHING[self._is_long] * budget)
-        if members and not (resting := self._resting(members)):
-            notes.append("the best fit does not come to rest where the plant does")
-            resting = [] if family.holds_linear else members
+        kept = self._resting(members) if members else []
+        faults = (RESTLESS,) * bool(members and not kept)
         linear = self.linear.tried[0]._replace(error=baseline.error)
         tried = [_attempt(entry, any(entry is x for x in chosen)) for entry in search.log.values()]
-        if not (members and resting):
-            notes.append("no network did clearly better than the linear model")
-            return self.linear._replace(tried=[linear]).beside(tried, *notes)
-        return self._assembled(resting, errors, tried).beside([linear], *notes)
+        if kept or (members and not family.holds_linear):
+            found = self._assembled(kept or members, errors, tried)
+            return found._replace(faults=faults).beside([linear], *notes)
+        notes += faults or ["no network did clearly better than the linear model"]
+        return self.linear._replace(tried=[linear]).beside(tried, *notes)
 
     def _start_for_family(self) -> LinearStart:
         """A diagram of the user's has its own delays, and a grey box its own units."""
@@ -141,8 +142,7 @@ class NetworkSearch:
         start, settling = self.start, self.linear.model.settling
         if start.is_unstable or start.criterion.span or self.survey.process.integrates:
             return members
-        rests = rests_of(members[0].batch, settling // 2)
-        return [trial for trial in members if comes_to_rest(trial, rests, settling)]
+        return resting(members, settling)
 
     def _assembled(self, members: list[Trial], errors: Array, tried: list[Attempt]) -> Found:
         criterion, (delays, lags), assembler = (

@@ -19,13 +19,13 @@ MOST_RESTS, HELD = 8, 5
 
 
 class Rest(NamedTuple):
-    """The last row of a stretch at rest, and the mean outputs there."""
+    """The last row of a stretch at rest, and the mean outputs there if they are known."""
 
     row: int
-    y: Array
+    y: Array | None
 
 
-def rests_of(batch: Batch, settling: int) -> list[Rest]:
+def _rests_of(batch: Batch, settling: int) -> list[Rest]:
     """Where the inputs have been constant for as long as the plant takes to settle, and the outputs
     have stopped too."""
     found, still = [], np.hypot(white_noise(batch.y), STILL * np.nanstd(batch.y, axis=0))
@@ -40,15 +40,23 @@ def rests_of(batch: Batch, settling: int) -> list[Rest]:
     return found[:: 1 + len(found) // MOST_RESTS]
 
 
-def comes_to_rest(trial: Trial, rests: list[Rest], settling: int) -> bool:
-    """With the input of each rest held on and on, the output has to stay there."""
+def resting(trials: list[Trial], settling: int) -> list[Trial]:
+    """Those that stay at each rest of the record when its input is held on and on. Of those, the
+    ones that settle under other logged inputs too, unless none does: a plant may oscillate."""
+    batch = trials[0].batch
+    rests = _rests_of(batch, settling // 2)
+    others = [Rest(row, None) for row in np.linspace(0, batch.samples - 1, MOST_RESTS).astype(int)]
+    kept = [trial for trial in trials if _stays(trial, rests, settling)]
+    return [trial for trial in kept if _stays(trial, others, settling)] or kept
+
+
+def _stays(trial: Trial, rests: list[Rest], settling: int) -> bool:
     x, errors = trial.states_along(), (trial.y - trial.batch.y) / trial.spread
     allowed = trial.spread * np.maximum(ERRORS * np.sqrt(mean_squares(errors)), SHARE)
     for row, y in rests:
         run = free_run(trial.diagram, np.tile(trial.batch.u[row], (HELD * settling, 1)), x[row]).y
         late = run[-2 * settling :]
-        if not (
-            (np.abs(late - y) <= allowed).all() and (np.ptp(late, axis=0) <= allowed / ERRORS).all()
-        ):
+        is_there = y is None or (np.abs(late - y) <= allowed).all()
+        if not (is_there and (np.ptp(late, axis=0) <= allowed / ERRORS).all()):
             return False
     return True
