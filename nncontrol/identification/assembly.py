@@ -36,8 +36,9 @@ from nncontrol.models.scaling import Scaling, is_constant
 # A covariance of more parameters is kept along this many random directions, which give a band's
 # width to within 12%.
 MOST_DIRECTIONS = 32
-# In time constants, after which a transient is below the noise of most records.
-SETTLING = 7
+# In time constants, after which a millionth of a transient is left. It is no more than this many
+# times the record's length.
+SETTLING, MOST_RECORDS = 14, 7
 # The shortest span of an unstable plant, which leaves it predictions of a few samples.
 SHORTEST_SPAN = 12
 
@@ -173,11 +174,11 @@ class Assembler:
 
 
 def _settling_of(diagram: Diagram, u: Array, samples: int) -> int:
-    """From the slowest pole that is no integrator, and at most a few times the record's length."""
+    """From the slowest pole that is no integrator."""
     x = diagram.prior.starts[:1] if diagram.prior else diagram.x0[None]
     radii = np.abs(np.linalg.eigvals(np.nan_to_num(local(diagram, x, u).A[0])))
     slowest = radii[radii < 1 - 1e-9].max(initial=0.5)
-    return int(min(SETTLING / (1 - slowest) + diagram.nstates, SETTLING * samples))
+    return int(min(SETTLING / (1 - slowest) + diagram.nstates, MOST_RECORDS * samples))
 
 
 def _disturbance_of(errors: Array, spans: Indices) -> Disturbance:

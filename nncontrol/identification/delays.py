@@ -87,9 +87,9 @@ def _score(delays: Indices, trial: Trial) -> float:
 
 
 def _neighbours(delays: Indices, most: int, direct: bool) -> set[tuple[int, ...]]:
-    """Only all inputs together go from a delay of one sample to a direct effect."""
+    """Only all inputs together go to a direct effect, from any short delay."""
     steps = np.vstack([np.eye(len(delays), dtype=np.int64), np.ones_like(delays)])
-    moves = np.vstack([delays - steps, delays + steps])
+    moves = np.vstack([delays - steps, delays + steps, delays * (delays.max() > REACH)])
     return {
         tuple(x) for x in moves if (x.min() > 0 or (direct and not x.any())) and x.max() <= most
     }

@@ -15,7 +15,9 @@ ERRORS, SHARE = 4, 0.2
 # An output has stopped if it moves by no more than its noise and this share of its spread.
 STILL = 0.02
 # The rests that are checked, and for how many times the plant's settling time.
-MOST_RESTS, HELD = 8, 5
+MOST_RESTS, HELD = 8, 3
+# An input has been constant for long enough after this part of that time.
+WAITED = 4
 
 
 class Rest(NamedTuple):
@@ -44,7 +46,7 @@ def resting(trials: list[Trial], settling: int) -> list[Trial]:
     """Those that stay at each rest of the record when its input is held on and on. Of those, the
     ones that settle under other logged inputs too, unless none does: a plant may oscillate."""
     batch = trials[0].batch
-    rests = _rests_of(batch, settling // 2)
+    rests = _rests_of(batch, settling // WAITED)
     others = [Rest(row, None) for row in np.linspace(0, batch.samples - 1, MOST_RESTS).astype(int)]
     kept = [trial for trial in trials if _stays(trial, rests, settling)]
     return [trial for trial in kept if _stays(trial, others, settling)] or kept
@@ -55,7 +57,7 @@ def _stays(trial: Trial, rests: list[Rest], settling: int) -> bool:
     allowed = trial.spread * np.maximum(ERRORS * np.sqrt(mean_squares(errors)), SHARE)
     for row, y in rests:
         run = free_run(trial.diagram, np.tile(trial.batch.u[row], (HELD * settling, 1)), x[row]).y
-        late = run[-2 * settling :]
+        late = run[-settling:]
         is_there = y is None or (np.abs(late - y) <= allowed).all()
         if not (is_there and (np.ptp(late, axis=0) <= allowed / ERRORS).all()):
             return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nncontrol.arrays import Array
+from nncontrol.models.core import Core
 from nncontrol.models.model import Model
 from nncontrol.models.operating_points import normal_quantile
 
@@ -22,7 +23,9 @@ def half_width(model: Model, u: Array, y: Array, warmup: int, level: float) -> A
     of_disturbance = np.zeros(y.shape)
     if model.disturbance is not None:
         blind = np.where(np.arange(len(y))[:, None] < warmup, y, np.nan)
-        of_disturbance = quantile * np.sqrt(estimator.run(model.cores[0], u, blind)[1])
+        of_disturbance = quantile * np.sqrt(
+            estimator.run(_without_process_noise(model), u, blind)[1]
+        )
     if model.criterion == "simulation":
         usual = np.array([np.interp(100 * level, range(101), x) for x in domain.error_sizes.T])
         # An integrator gathers the model's bias, so its error grows in proportion to time.
@@ -31,3 +34,10 @@ def half_width(model: Model, u: Array, y: Array, warmup: int, level: float) -> A
         unseen = np.sqrt(np.fmax(of_disturbance**2 - seen, 0))
         of_disturbance = np.hypot(unseen, np.outer(growth, usual / outward.spread))
     return outward.spread * np.hypot(of_disturbance, quantile * of_dynamics)
+
+
+def _without_process_noise(model: Model) -> Core:
+    """That is tuned to start runs well, and stands for errors that the disturbance model has too."""
+    diagram, taps, _ = model.cores[0]
+    prior = diagram.prior and diagram.prior._replace(drift=0 * diagram.prior.drift)
+    return Core(diagram.replace(prior=prior), taps)

@@ -57,7 +57,9 @@ def _two_points(response: Array) -> Array:
     """The gain, time constant and dead time of the lag that passes through the same two points."""
     if not (gain := response[-1]):
         return np.zeros(3)
-    shares = np.append(0, response / gain)
-    after = np.array([np.argmax(shares >= share) for share in (EARLY, LATE)])
-    early, late = after - 1 - (shares[after] - [EARLY, LATE]) / (shares[after] - shares[after - 1])
+    # What is left of the way falls in a straight line on a logarithmic scale.
+    left = np.log(np.maximum(1 - np.append(0, response / gain), 1e-3))
+    levels = np.log(1 - np.array([EARLY, LATE]))
+    after = np.array([np.argmax(left <= level) for level in levels])
+    early, late = after - 1 - (left[after] - levels) / (left[after] - left[after - 1])
     return np.array([gain, 1.5 * (late - early), late - 1.5 * (late - early)])
