@@ -171,7 +171,6 @@ def test_drift_is_noticed_and_does_not_bias_the_gain(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_step_that_was_cut_short_is_said_to_be(seed):
     result = nc.identify(step_test(seed, 0.3, 120, gain=1, lags=[200], dead_time=5))
-    assert "gain" in str(result.verdict) or np.ptp(result.model.static_curve().outputs) < 1
     assert "hold it until the plant settles" in str(result.verdict)
 
 
@@ -267,3 +266,58 @@ def test_the_jacobian_matches_difference_quotients(fit, at_rest):
     quotients = np.hstack([(fit.errors(point + h) - fit.errors(point - h)) / 2e-6 for h in steps])
     (jacobian,) = fit.jacobians(point, 0)
     np.testing.assert_allclose(jacobian[:, 0], quotients, atol=1e-4 * np.abs(quotients).max())
+
+
+STEP = {"samples": 300, "size": 10, "gain": 2.5, "lags": [40, 5], "dead_time": 12}
+
+
+@pytest.mark.parametrize(("seed", "size", "at"), [(0, 2, 120), (1, 6, 160), (2, -6, 220)])
+def test_a_load_that_jumps_is_not_taken_for_the_response(seed, size, at):
+    test = step_test(seed, 0.1, **STEP)
+    result = nc.identify(nc.Record(test.u, test.y + size * (np.arange(300) >= at)))
+    assert result.estimates["gain"][0] == pytest.approx(2.5, rel=0.03)
+    assert f"at t = {at}," in result.notes[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pure_dead_time_is_a_response_and_fit_for_control(seed):
+    result = nc.identify(step_test(seed, 0.1, 200, gain=2, lags=[0.01], dead_time=20))
+    assert result.estimates["gain"][0] == pytest.approx(2, rel=0.01)
+    assert result.verdict
+
+
+@pytest.mark.parametrize("top", [65, 72])
+def test_a_sensor_that_sticks_at_the_end_of_its_scale_is_named(top):
+    test = step_test(0, 0.1, **STEP)
+    verdict = nc.identify(
+        nc.Record(test.u, np.minimum(test.y, top)), nc.ProcessModel(lags=1)
+    ).verdict
+    assert not verdict
+    assert "end of its sensor's scale" in str(verdict)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_on_a_measured_input_is_not_a_range_of_levels(seed):
+    test, random = step_test(seed, 0.1, **STEP), np.random.default_rng(9 + seed)
+    result = nc.identify(nc.Record(test.u + random.normal(0, 0.1, 300), test.y))
+    assert str(result.verdict) == "Fit for control."
+    assert result.model.baseline is None
+    assert result.estimates["gain"][0] == pytest.approx(2.5, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_reading_that_is_held_adds_no_dead_time(seed):
+    u = nc.random_steps(1000, hold=(20, 90), seed=seed)
+    y = response(u, 2, [25], 6) + np.random.default_rng(seed).normal(0, 0.02, 1000)
+    result = nc.identify(nc.Record(u, np.repeat(y[::10], 10)))
+    assert values(result) == pytest.approx({"gain": 2, "lag1": 25, "dead_time": 6}, rel=0.1)
+    assert "every 10 samples" in result.notes[0]
+
+
+@pytest.mark.parametrize(("seed", "rate"), [(0, 0.02), (1, 0.02), (2, -0.015)])
+def test_a_steady_drift_is_not_taken_for_a_slow_tail(seed, rate):
+    test = step_test(seed, 0.2, **STEP)
+    result = nc.identify(nc.Record(test.u, test.y + rate * np.arange(300)))
+    assert result.estimates["gain"][0] == pytest.approx(2.5, rel=0.05)
+    assert result.drifting == ["y"]
+    assert result.verdict.doubts

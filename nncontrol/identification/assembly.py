@@ -85,6 +85,9 @@ class Assembler:
         disturbance = None
         if first.predictor and not first.observes:
             disturbance = first.posterior.estimate.disturbance
+            members = [
+                x.replace(prior=x.prior and x.prior._replace(for_prediction=None)) for x in members
+            ]
         elif not (span or criterion.span):
             # An integrator's own state takes up drift, and a second one would extrapolate its noise.
             disturbance = _disturbance_of(errors, first.batch.spans)

@@ -1,5 +1,7 @@
 """Records without wraps, shutdowns and glitches, and notes that say what was done to them."""
 
+from itertools import product
+
 import numpy as np
 
 from nncontrol.arrays import Array, Indices
@@ -12,6 +14,8 @@ from nncontrol.records.stretches import stretches
 
 # How many places a note lists.
 SHOWN_PLACES = 4
+# So many changes do not fall on one grid by chance, and are enough to identify from.
+FEWEST_UPDATES = 40
 
 
 def cleaned(batch: Batch, inputs: Names, outputs: Names) -> tuple[Batch, list[str]]:
@@ -32,6 +36,11 @@ def cleaned(batch: Batch, inputs: Names, outputs: Names) -> tuple[Batch, list[st
             bad[start:stop, column] = glitches(output, u[start:stop])
     y[bad] = np.nan
     notes = [_outlier_note(batch, bad, outputs)] if bad.any() else []
+    for (start, stop), (name, output) in product(spans, zip(outputs, y.T, strict=True)):
+        if (held := _without_holds(output[start:stop], u[start:stop])) and (
+            note := _hold_note(name, held)
+        ) not in notes:
+            notes.append(note)
     if not kept.all():
         notes.append(
             f"the plant was shut down {_places(batch, ~kept)}; that was left out, and the "
@@ -40,6 +49,22 @@ def cleaned(batch: Batch, inputs: Names, outputs: Names) -> tuple[Batch, list[st
     stops = np.cumsum([0, *(spans[:, 1] - spans[:, 0])])
     spans = np.column_stack([stops[:-1], stops[1:]])
     return Batch(u[kept], y[kept], spans, batch.dt), notes + angles
+
+
+def _without_holds(y: Array, u: Array) -> int:
+    """Leave out, in place, the repeats of a sensor that is read at a slower pace, and give that."""
+    updates = np.flatnonzero(np.nan_to_num(np.diff(y))) + 1
+    if len(updates) < FEWEST_UPDATES or (period := int(np.gcd.reduce(np.diff(updates)))) == 1:
+        return 0
+    # Inputs on that grid may be all that moves a fast plant.
+    if u.size and not (np.diff(np.flatnonzero(np.diff(u, axis=0).any(axis=1))) % period).any():
+        return 0
+    y[np.arange(len(y)) % period != updates[0] % period] = np.nan
+    return period
+
+
+def _hold_note(name: str, period: int) -> str:
+    return f"{name} was read every {period} samples and held, so only the readings were used"
 
 
 def _unwrap(signal: Array, spans: Indices) -> float | None:

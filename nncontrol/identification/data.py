@@ -13,6 +13,9 @@ from nncontrol.models.dead_time import delayed
 FOLDS, BLOCKS_PER_FOLD = 4, 2
 # The fewest and the most rows that are never held out, since they fix a span's initial state.
 LEADING_ROWS = (10, 100)
+# Levels of an input differ by this share of its range, which the noise on a measured one does not.
+# One that is held for less than the second share of the time does not count.
+APART, RARE = 0.14, 0.01
 
 
 class Timing(NamedTuple):
@@ -79,6 +82,15 @@ def averaged(batch: Batch, factor: int) -> Batch:
 
     pieces = ((means(u), means(y)) for u, y in batch.records() if len(u) >= 2 * factor)
     return joined(pieces, batch.dt * factor)
+
+
+def levels_of(u: Array, span: float | None = None) -> int:
+    """How many clearly different values one input takes, beside its range or `span`."""
+    values = np.quantile(u, np.linspace(RARE, 1 - RARE, round(1 / RARE)), method="nearest")
+    apart, last, count = APART * (np.ptp(values) if span is None else span), values[0], 1
+    for value in values:
+        last, count = (value, count + 1) if value - last > apart else (last, count)
+    return count
 
 
 def held_out_length(batch: Batch) -> int:

@@ -12,7 +12,7 @@ from nncontrol.identification.diagnostics import (
     orthonormal,
     residual,
 )
-from nncontrol.identification.residuals import RESOLUTION
+from nncontrol.identification.residuals import NEGLIGIBLE, RESOLUTION
 
 # The lags of an input's own autoregression, and of the innovations that may drive it.
 OWN_LAGS, DRIVING_LAGS = 20, 4
@@ -89,8 +89,11 @@ def _is_relay(tested: Diagnostics, index: int) -> bool:
 def is_law_alone(tested: Diagnostics) -> bool:
     """Whether a PID law accounts for every move of the first input."""
     now, _, past, law, _ = _Regressors.of(tested, 0)
-    by_law, by_past = (np.square(residual(now, x)[0]).sum() for x in (law, past))
-    return bool(by_law < LEAST_EXCITATION * by_past)
+    by_law, by_past = (residual(now, x)[0] for x in (law, past))
+    # A set-point step is a spike in what the law leaves, however large the noise that it explains.
+    usual = np.median(np.abs(by_law)) + NEGLIGIBLE * by_past.std()
+    has_steps = np.abs(by_law).max() > 2 * SET_POINT_CHANGE * usual
+    return bool(by_law.var() < LEAST_EXCITATION * by_past.var() and not has_steps)
 
 
 def _reacts(regressors: _Regressors) -> bool:

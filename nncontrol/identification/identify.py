@@ -112,7 +112,15 @@ def _reported(
         (estimates_of(fit, data), []) if isinstance(fit, ProcessFit) else family.estimates(fit)
     )
     model = model.replace(
-        verdict=verdict_on(model, Experiment.of(data.raw, survey.feedback, survey.is_unexcited))
+        verdict=verdict_on(
+            model,
+            Experiment.of(
+                data.raw,
+                survey.feedback,
+                survey.is_unexcited,
+                not (survey.is_rich or survey.feedback),
+            ),
+        )
     )
     if found.faults:
         model = model.replace(
@@ -132,10 +140,8 @@ def _drifting(found: Found) -> list[str]:
     model, fit = found.model, found.fit
     if model.criterion == "simulation" or model.domain.span:
         return []
-    estimates = fit.outputs if isinstance(fit, ProcessFit) else [fit.estimate]
-    return list(
-        compress(model.output_labels, (drifts(x) for each in estimates for x in each.ratios))
-    )
+    flags = fit.drifts if isinstance(fit, ProcessFit) else map(drifts, fit.estimate.ratios)
+    return list(compress(model.output_labels, flags))
 
 
 def _account(model: Model, feedback: list[str], drifting: list[str]) -> Iterator[str]:

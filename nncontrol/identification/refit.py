@@ -20,7 +20,7 @@ from nncontrol.models.model import Model
 
 # From weights that were right not long ago, in two rounds with a new disturbance model between.
 ITERATIONS = 30
-# In BIC for each measurement: innovations that are 5% smaller.
+# In the logarithm of a variance: innovations that are 5% smaller.
 CLEARLY_LOWER = 0.1
 
 
@@ -59,10 +59,13 @@ def refitted(model: Model, data: Prepared, survey: Survey, method: Method) -> Fo
     attempt = Attempt(
         "the model, fitted again", len(found.parameters), typical.error, True, typical.bic
     )
-    is_outdated = model.standardised and any(
-        rival.bic < typical.bic - CLEARLY_LOWER for rival in rivals
+    scaled = 2 * np.log(outward.spread / data.scalings[1].spread).mean()
+    variances = [fit.variances for fit in survey.process.outputs]
+    excess = np.log(typical.estimate.variances / np.concatenate(variances)).mean()
+    is_outdated = model.standardised and survey.has_inputs and excess + scaled > CLEARLY_LOWER
+    notes = ["a new process model fits clearly better; identify these records afresh"] * bool(
+        is_outdated
     )
-    notes = ["a new process model fits clearly better; identify these records afresh"] * is_outdated
     return Found(found, typical, assembler, [attempt]).beside(rivals, *notes)
 
 

@@ -9,6 +9,7 @@ from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
 from nncontrol.diagrams.diagram import Diagram
 from nncontrol.identification.cleaning import cleaned
+from nncontrol.identification.upsets import without_input_noise, without_load_jumps
 from nncontrol.models.scaling import Scaling, is_constant
 from nncontrol.records.channels import Names
 from nncontrol.records.record import Records
@@ -34,9 +35,11 @@ class Prepared(NamedTuple):
     def of(cls, records: Records, ports: Diagram) -> "Prepared":
         raw, notes = cleaned(Batch.of(ports, records), ports.input_labels, ports.output_labels)
         _check_information(raw, ports.input_labels, ports.output_labels)
+        raw, steps = without_input_noise(raw, ports.input_labels)
+        raw, loads = without_load_jumps(raw, ports.output_labels)
         inputs, outputs = Scaling.of(raw.u), Scaling.of(raw.y)
         scaled = raw._replace(u=inputs.inward(raw.u), y=outputs.inward(raw.y))
-        return cls(ports, raw, scaled, (inputs, outputs), notes)
+        return cls(ports, raw, scaled, (inputs, outputs), notes + steps + loads)
 
 
 def _check_information(batch: Batch, inputs: Names, outputs: Names) -> None:

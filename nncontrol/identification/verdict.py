@@ -9,7 +9,10 @@ import numpy as np
 
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
+from nncontrol.identification.data import APART
+from nncontrol.identification.upsets import is_clipped
 from nncontrol.models.model import Model, Verdict
+from nncontrol.models.operating_points import SHARES, operating_points
 from nncontrol.models.step_response import MARGIN, StepResponse, settling_samples
 
 # A loop with a peak sensitivity of 2 stays stable under a relative error of a half. Within a tenth,
@@ -26,6 +29,7 @@ LOOSE, USELESS = 0.3, 0.8
 ONE_DEVIATION = 68
 # More would not fit in a line or two.
 MOST_DOUBTS = 2
+IN_LOOP = "make several set-point steps that stand out from the disturbances"
 
 
 class Experiment(NamedTuple):
@@ -35,19 +39,33 @@ class Experiment(NamedTuple):
         feedback: The inputs that were under feedback.
         unexcited: Whether nothing but disturbances moved the loop.
         spreads: Each output's standard deviation.
+        clipped: For each output of a test of a few steps in open loop, whether its sensor stuck at
+            the end of its scale. None for any other record.
+        restless: For each input, whether it moves at most samples.
         longest_holds: For each input, the most samples for which it stayed put after a change.
     """
 
     feedback: list[int]
     unexcited: bool
     spreads: Array
+    clipped: list[bool] | None
+    restless: np.ndarray
     longest_holds: Array
 
     @classmethod
-    def of(cls, batch: Batch, feedback: list[int], unexcited: bool) -> Experiment:
-        changes = (np.append(np.flatnonzero(np.diff(u)), len(u) - 1) for u in batch.u.T)
+    def of(cls, batch: Batch, feedback: list[int], unexcited: bool, is_test: bool) -> Experiment:
+        moves = (np.flatnonzero(np.abs(np.diff(u)) > APART * np.ptp(u)) for u in batch.u.T)
+        changes = (np.append(rows, len(batch.u) - 1) for rows in moves)
+        clipped = list(map(is_clipped, batch.y.T)) if is_test else None
         holds = np.array([np.diff(rows).max(initial=0) for rows in changes])
-        return cls(feedback, unexcited, np.nanstd(batch.y, axis=0), holds)
+        return cls(
+            feedback,
+            unexcited,
+            np.nanstd(batch.y, axis=0),
+            clipped,
+            np.mean(np.diff(batch.u, axis=0) != 0, axis=0) > 0.5,
+            holds,
+        )
 
 
 def verdict_on(model: Model, experiment: Experiment) -> Verdict:
@@ -58,7 +76,11 @@ def verdict_on(model: Model, experiment: Experiment) -> Verdict:
             "the loop only answered disturbances, so its log shows the controller and not the plant"
         )
         return Verdict(False, (f"{cause}; make several set-point steps",))
-    findings = [*_of_responses(model, experiment), *_of_errors(model, experiment)]
+    findings = [
+        *_of_responses(model, experiment),
+        *_of_errors(model, experiment),
+        *_of_test(model, experiment),
+    ]
     findings.sort(key=lambda finding: finding[0])
     return Verdict(
         all(usable for usable, _ in findings), tuple(text for _, text in findings[:MOST_DOUBTS])
@@ -85,21 +107,44 @@ def _of_errors(model: Model, experiment: Experiment) -> Iterator[tuple[bool, str
                 )
 
 
+def _of_test(model: Model, experiment: Experiment) -> Iterator[tuple[bool, str]]:
+    """A few steps cannot tell a load from a gain, so the gain may be off by what is unexplained."""
+    domain = model.domain
+    slow = np.sqrt(np.maximum(domain.error_sizes[95] ** 2 - (2 * domain.noise) ** 2, 0))
+    shares = 2 * slow / np.ptp(domain.outputs, axis=0)
+    for name, clipped, share in zip(
+        model.output_labels, experiment.clipped or (), shares, strict=False
+    ):
+        if clipped:
+            yield False, f"{name} stuck at the end of its sensor's scale; make a smaller step"
+        elif share > PRECISE:
+            cause = f"something else moved {name} by {share:.0%} of its range"
+            yield (
+                share < USABLE,
+                f"{cause}, which may have changed the gain; repeat the steps up and down",
+            )
+
+
 def _of_responses(model: Model, experiment: Experiment) -> Iterator[tuple[bool, str]]:
     ranges = np.ptp(model.domain.inputs, axis=0)
-    size = STEP * np.where(ranges > 0, ranges, 1)
+    points = operating_points(model, None)
+    held = np.ptp(points, axis=0) / np.ptp(SHARES) if len(points) > 1 else ranges
+    size = STEP * np.where(held > 0, held, 1)
     step = model.step_response(size=size, samples=settling_samples(model))
-    # Across the operating points, and for a step across each input's range.
+    # At the median operating point, and for a step across each input's range.
     sizes, widths = (
-        np.sqrt(np.mean(x**2, axis=0)) * ranges[:, None] for x in (step.across, step.half_widths)
+        np.median(np.abs(x), axis=0) * ranges[:, None] for x in (step.across, step.half_widths)
     )
     sizes, widths = (
         np.nan_to_num(x / experiment.spreads[:, None, None], nan=np.inf) for x in (sizes, widths)
     )
+    # No record fixes the timing to less than a sample, so one sample alone does not count.
+    widths[..., :-1] = np.minimum(widths[..., :-1], widths[..., 1:])
     whole = _relative_widths(sizes, widths)
     first = _relative_widths(
         *_acted_on(model, sizes, widths, np.ptp(model.domain.outputs, axis=0) / experiment.spreads)
     )
+    dies_away = sizes[..., -1].max(axis=0) < PRECISE * sizes.max(axis=(0, 2))
     for j, name in enumerate(model.input_labels):
         if not ranges[j]:
             yield True, f"{name} never moved; step it to learn its effect"
@@ -116,6 +161,9 @@ def _of_responses(model: Model, experiment: Experiment) -> Iterator[tuple[bool, 
                 False,
                 f"the response from {name} to {worst} is {_known(decisive[:, j].max())}; {cure}",
             )
+        elif dies_away[j] and experiment.restless[j]:
+            cause = f"the response {pair} dies away, as when a controller is fitted backward"
+            yield False, f"{cause}; if {name} was under feedback, {IN_LOOP}"
         elif (width := whole.of_pair[i, j]) > PRECISE:
             is_late = widths[i, j, -1] > PRECISE / width * widths[i, j].max()
             width *= widths[i, j, -1] / widths[i, j].max() if is_late else 1
@@ -168,7 +216,7 @@ def _known(width: float) -> str:
 def _cure(model: Model, experiment: Experiment, step: StepResponse, input: int) -> str:
     name = model.input_labels[input]
     if input in experiment.feedback:
-        return f"make several set-point steps that stand out from the disturbances, or add steps to {name}"
+        return f"{IN_LOOP}, or add steps to {name}"
     if experiment.longest_holds[input] * MARGIN < len(step.time):
         time = float(f"{step.time[-1]:.2g}")
         return f"step {name} by itself, and hold it until the plant settles ({time:g} or more)"

@@ -75,7 +75,9 @@ class Estimator(NamedTuple):
             block_diag(own.covariance, added.covariance),
             block_diag(own.drift, added.drift),
             added.noise,
-            own.for_prediction and (block_diag(own.for_prediction[0], added.drift), added.noise),
+            # Process noise that was tuned to predict does the disturbance model's work.
+            own.for_prediction
+            and (block_diag(own.for_prediction[0], 0 * added.drift), own.for_prediction[1]),
         )
         if not len(transition):
             return dynamics.replace(prior=prior)

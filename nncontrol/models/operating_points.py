@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nncontrol.analysis.local import local
 from nncontrol.analysis.trim import trim
 from nncontrol.arrays import Array, positive, vector
 from nncontrol.diagrams.linearity import step_matrix
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # The operating points, as shares of each input's range. The first is the one that is reported.
 SHARES = (0.5, 0.15, 0.85)
+# They lie where the outputs rest this far inside their range, which is looked for at so many inputs.
+EDGE, SEARCHED_SHARES = 0.02, 41
 # For a model that does not say how long it takes to settle, or how long its record was.
 LONG_RUN = 5_000
 
@@ -43,8 +46,25 @@ def operating_points(model: Model, u: ArrayLike | None) -> Array:
     if u is not None:
         return vector(u, model.ninputs, "u")[None]
     low, high = model.domain.inputs
-    shares = SHARES[:1] if all(map(is_linear, model.cores)) else SHARES
-    return low + np.outer(shares, high - low)
+    if all(map(is_linear, model.cores)):
+        return (low + high)[None] / 2
+    least, most = _held_within_record(model)
+    return low + np.outer(least + (most - least) * np.array(SHARES), high - low)
+
+
+def _held_within_record(model: Model) -> tuple[float, float]:
+    """The shares of the inputs' range between which the outputs rest inside the record's. An input
+    that was only brief, or one that an integrator sums, takes them where the model is a guess."""
+    (low, high), (inward, outward), core = model.domain.inputs, model.scalings, model.cores[0]
+    shares = np.linspace(0, 1, SEARCHED_SHARES)
+    held = low + np.outer(shares, high - low)
+    x = np.array([rest_state(model, core, u) for u in inward.inward(held)])
+    y = outward.outward(local(core.diagram, x, inward.inward(held)[:, core.taps.sources]).y)
+    # The record's extremes were brief too, or are the end of a sensor's scale.
+    margin = (EDGE * np.ptp(model.domain.outputs, axis=0)) * [[1], [-1]]
+    lowest, highest = model.domain.outputs + margin
+    inside = shares[((lowest <= y) & (y <= highest)).all(axis=1)]
+    return (inside[0], inside[-1]) if len(inside) > len(SHARES) else (0.0, 1.0)
 
 
 def in_user_units(model: Model, slopes: Array) -> Array:

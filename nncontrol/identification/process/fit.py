@@ -9,7 +9,7 @@ import numpy as np
 
 from nncontrol.arrays import Array, Indices
 from nncontrol.diagrams.batch import Batch
-from nncontrol.identification.data import longest
+from nncontrol.identification.data import levels_of, longest
 from nncontrol.identification.diagnostics import Diagnostics
 from nncontrol.identification.posterior import Posterior, laplace, posterior
 from nncontrol.identification.prediction_error import Estimate, with_disturbance
@@ -26,7 +26,7 @@ from nncontrol.identification.process.search import (
 )
 from nncontrol.identification.residuals import correlation_time, mean_squares
 from nncontrol.identification.workers import Workers
-from nncontrol.models.arma import WHITE
+from nncontrol.models.arma import WHITE, drifts
 from nncontrol.models.core import Core
 from nncontrol.models.disturbance import Disturbance
 from nncontrol.models.scaling import is_constant
@@ -75,7 +75,9 @@ class ProcessFit:
             own, one = fit.dynamics, batch._replace(y=y[:, None])
             at_rest = own.states is None and len(batch.spans) == len(own.spans)
             pairs = [pair.stretched(factor) for pair in own.pairs]
-            moved = ProcessRegression(one, bounds, before=own.before).with_pairs(pairs, at_rest)
+            moved = ProcessRegression(one, bounds, before=own.before, trend=own.trend).with_pairs(
+                pairs, at_rest
+            )
             start = with_linear_parameters(Estimate(moved, [WHITE]))
             start = with_disturbance(start.dynamics) if self.predicts else start
             searches.append(replace(search, batch=one, dead_times=bounds))
@@ -104,9 +106,17 @@ class ProcessFit:
         return any(fit.dynamics.integrates for fit in self.outputs)
 
     @property
+    def drifts(self) -> list[bool]:
+        return [fit.dynamics.trend or drifts(fit.ratios[0]) for fit in self.outputs]
+
+    @property
     def disturbance(self) -> Disturbance:
         """As it is to be expected in new records."""
-        ratios, sizes = zip(*(own.estimate.disturbance for own in self.posteriors), strict=True)
+        fits = (own.estimate for own in self.posteriors)
+        found = (
+            with_disturbance(x.dynamics.without_trend()) if x.dynamics.trend else x for x in fits
+        )
+        ratios, sizes = zip(*(fit.disturbance for fit in found), strict=True)
         return Disturbance(sum(ratios, ()), np.concatenate(sizes))
 
     def without_curves(self) -> ProcessFit:
@@ -134,7 +144,9 @@ class ProcessFit:
 
     @property
     def errors(self) -> Array:
-        return np.hstack([fit.errors for fit in self.outputs])
+        """Of the free run, which leaves any trend to the disturbance."""
+        runs = (fit.dynamics.without_trend() for fit in self.outputs)
+        return np.hstack([run.errors(run.start) for run in runs])
 
     @cached_property
     def rounded(self) -> ProcessFit:
@@ -167,7 +179,9 @@ class ProcessFit:
         """Searched afresh too, since the prediction error may have passed over a slow effect."""
         searches, fits = [replace(search, predicts=False) for search in self.searches], []
         for search, fit in zip(searches, self.outputs, strict=True):
-            kept = search.stepwise(Estimate(fit.dynamics, [WHITE]).improved(FINISHED))
+            kept = search.stepwise(
+                Estimate(fit.dynamics.without_trend(), [WHITE]).improved(FINISHED)
+            )
             fresh = replace(search, batch=fit.dynamics.batch).best()
             fits.append(
                 min(
@@ -195,7 +209,8 @@ class ProcessFit:
         fits = (
             self.outputs if self.predicts else [with_disturbance(x.dynamics) for x in self.outputs]
         )
-        return sum(x.bic for x in fits) + PRIOR_SAMPLES * np.log(mean_squares(self.errors)).sum()
+        sizes = mean_squares(np.hstack([fit.errors for fit in fits]))
+        return sum(fit.bic for fit in fits) + PRIOR_SAMPLES * np.log(sizes).sum()
 
     def alternatives(self) -> list[Core]:
         """Itself, and the models next to it that show what the choice of form has hidden."""
@@ -258,7 +273,7 @@ def _with_whole_dead_times(fit: Fitted) -> Fitted:
 
 def _larger(inputs: list[int], fit: Fitted) -> Fitted:
     """An input that was left out comes back in the shape of another, for which it may stand in."""
-    levels = [len(np.unique(u)) for u in fit.dynamics.batch.u.T]
+    levels = list(map(levels_of, fit.dynamics.batch.u.T))
     pairs = [larger(pair, levels[pair.input]) for pair in fit.dynamics.pairs]
     absent = sorted(set(inputs) - {pair.input for pair in pairs})
     like = max(fit.dynamics.pairs, key=lambda pair: abs(pair.gain), default=None)

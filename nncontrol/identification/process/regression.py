@@ -67,6 +67,7 @@ class ProcessRegression(Regression):
             if the record starts at rest.
         dead_times: The least and the most for each input, as two rows.
         before: The inputs under which it was at rest, if not its first.
+        trend: Whether a disturbance drifts at a steady `slope`, which is then no part of the plant.
         held: The pairs whose shape is not fitted, by position.
     """
 
@@ -77,6 +78,7 @@ class ProcessRegression(Regression):
     slope: float = 0.0
     states: Array | None = None
     before: Array | None = None
+    trend: bool = False
     held: frozenset[int] = frozenset()
     # The latest response of each pair, since most fits move the shapes of few.
     _responses: dict[tuple[int, int], tuple[Any, Array]] = field(
@@ -94,14 +96,18 @@ class ProcessRegression(Regression):
     @cached_property
     def has_slope(self) -> bool:
         """Only a record that starts at rest under a steady input shows where the balance is."""
-        if self.states is not None:
-            return self.integrates
+        if self.trend or self.states is not None:
+            return self.trend or self.integrates
         first = self.batch.u[:STEADY, [pair.input for pair in self.pairs if pair.integrator]]
         return self.before is None and bool(np.ptp(first, axis=0).any())
 
     @property
     def state_count(self) -> int:
         return sum(pair.order + 1 for pair in self.pairs) + self.integrates
+
+    def without_trend(self) -> ProcessRegression:
+        """An integrator keeps it, as its imbalance."""
+        return self if self.integrates else replace(self, trend=False, slope=0.0)
 
     def with_pairs(self, pairs: Sequence[Pair], at_rest: bool | None = None) -> ProcessRegression:
         """Separate records of an integrating plant each need a level of their own."""

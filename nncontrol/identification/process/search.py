@@ -10,6 +10,7 @@ import numpy as np
 
 from nncontrol.arrays import Array
 from nncontrol.diagrams.batch import Batch
+from nncontrol.identification.data import levels_of
 from nncontrol.identification.prediction_error import (
     EVIDENCE,
     STRONG_EVIDENCE,
@@ -18,7 +19,7 @@ from nncontrol.identification.prediction_error import (
 )
 from nncontrol.identification.process.forms import Forms
 from nncontrol.identification.process.pairs import Pair
-from nncontrol.identification.process.regression import STEADY, ProcessRegression
+from nncontrol.identification.process.regression import ProcessRegression
 from nncontrol.identification.process.scan import lag_grid, scan
 from nncontrol.identification.residuals import correlation_time
 from nncontrol.models.arma import WHITE
@@ -30,6 +31,8 @@ TRIED, FINISHED = 6, 30
 STARTS, MOST_ROUNDS = 3, 8
 # Backfitting is for many channels, and stops after this many rounds.
 BACKFITTING_ROUNDS = 2
+# The other shapes may make up for a pair whose loss costs less BIC than this.
+PRUNED_WITHIN = 100
 # However smooth the errors of a free run are, a fit can tell this many of them apart.
 FEWEST_INDEPENDENT = 12
 
@@ -63,6 +66,8 @@ class ProcessSearch:
         starts = [
             plain._with_all_inputs(Estimate(replace(empty, before=x), [WHITE])) for x in befores
         ]
+        if self.predicts and not self.backfits:
+            starts.append(plain._with_all_inputs(Estimate(replace(empty, trend=True), [WHITE])))
         if self.predicts:
             # Whatever the inputs have yet to explain passes for drift, which can hide a slow
             # response. A white disturbance does not, but under feedback it is biased.
@@ -83,8 +88,17 @@ class ProcessSearch:
                 best = best if better is own else self._joined(best, better, input)
             if best is before:
                 break
-            best = best.improved(TRIED) if self.backfits else best
+            best = self._pruned(best) if self.backfits else best
         return best
+
+    def _pruned(self, fit: Fitted) -> Fitted:
+        """Without the pairs that only made up for another's error, once all are fitted together."""
+        fit = fit.improved(TRIED)
+        for pair in fit.dynamics.pairs if self.forms.may_omit else ():
+            rival = with_linear_parameters(_with_pair(fit, pair.input))
+            if rival.dynamics.pairs and rival.bic < fit.bic + PRUNED_WITHIN:
+                fit = _lowest([fit, rival.improved(TRIED)])
+        return fit
 
     def simpler(self, fit: Fitted) -> Fitted:
         """Of the fits with no more parameters that BIC does not rule out, the one that differs most."""
@@ -132,7 +146,7 @@ class ProcessSearch:
             if not (own and _is_near(start.dynamics.pairs[-1], own)):
                 yield start
         if own:
-            levels = len(np.unique(self.batch.u[:, input]))
+            levels = levels_of(self.batch.u[:, input])
             yield from (_with_pair(fit, input, pair) for pair in self.forms.neighbours(own, levels))
             if self.forms.may_omit and (self.backfits or len(fit.dynamics.pairs) > 1):
                 yield _with_pair(fit, input)
@@ -150,7 +164,10 @@ class ProcessSearch:
         if not self.predicts:
             return self._other_starts(fit)
         richer = fit.with_richer_disturbance(0)
-        return [*self._other_starts(fit), *richer, with_disturbance(fit.dynamics)]
+        other = replace(
+            fit, dynamics=replace(fit.dynamics, trend=not fit.dynamics.trend, slope=0.0)
+        )
+        return [*self._other_starts(fit), other, *richer, with_disturbance(fit.dynamics)]
 
     def _without_unknown_start(self, fit: Fitted) -> Fitted:
         """The first outputs follow from inputs before the record. If the inputs move often, no one
@@ -158,10 +175,8 @@ class ProcessSearch:
         dynamics, y = fit.dynamics, self.batch.y.copy()
         for (start, stop), pair in product(dynamics.spans, dynamics.pairs):
             rows = slice(start, min(start + int(pair.dead_time) + 1, (start + stop) // 2))
-            if (
-                dynamics.states is not None
-                and len(np.unique(self.batch.u[rows, pair.input])) > STEADY
-            ):
+            u = self.batch.u[:, pair.input]
+            if dynamics.states is not None and levels_of(u[rows], np.ptp(u)) > 2:
                 y[rows] = np.nan
         if np.array_equal(y, self.batch.y, equal_nan=True):
             return fit
