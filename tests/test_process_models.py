@@ -252,7 +252,7 @@ def regressions(draw):
 def test_a_pair_is_sampled_exactly_in_the_fit_and_in_the_model(fit):
     (pair,), u = fit.pairs, fit.batch.u
     truth = response(u[:, 0], pair.gain, pair.lags, pair.dead_time, pair.zero or 0, pair.integrator)
-    diagram, taps, _ = process_core([fit])
+    diagram, taps, *_ = process_core([fit])
     np.testing.assert_allclose(fit.run(0), truth, atol=1e-8)
     np.testing.assert_allclose(diagram(taps.read(u)[:, 0]), truth, atol=1e-8)
 

@@ -188,7 +188,7 @@ def test_files_of_format_version_3_keep_opening():
             np.tile(one.u, (old.ninputs, 1)), np.tile(one.y, (old.noutputs, 1)), one.dt
         )
         np.testing.assert_allclose(old.simulate(data, 12).y[0], expected["run"], atol=1e-6)
-        band = old.step_response(samples=12).half_width[0, 0]
+        band = old.step_response(0, samples=12).half_width[0, 0]
         np.testing.assert_allclose(band, expected["band"], atol=1e-5)
         assert str(old.verdict) == expected["verdict"]
 

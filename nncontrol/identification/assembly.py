@@ -56,7 +56,7 @@ class Assembler:
     def of_process(self, fit: ProcessFit) -> Model:
         rounded, batch = fit.rounded, fit.batch
         alternatives = fit.alternatives()
-        (diagram, taps, _), errors = rounded.core(), rounded.errors
+        (diagram, taps, *_), errors = rounded.core(), rounded.errors
         late = np.vstack([taps.read(u) for u, _ in batch.records()])
         run = free_run(diagram, late, diagram.x0, batch.spans, True)
         disturbance = fit.disturbance

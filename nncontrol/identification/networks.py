@@ -28,8 +28,8 @@ from nncontrol.models.dead_time import Taps, lags_of
 COMPARING, FINISHING = (0.9, 0.4), (0.1, 0.8)
 # The linear model's share of the first, for its own held-out errors.
 BASELINE = 0.03
-# The most candidates whose fits are averaged.
-MOST_AVERAGED = 4
+# The most candidates whose fits are averaged, and the most that are restarts to make up that number.
+MOST_AVERAGED, MOST_RESTARTS = 4, 2
 # A free run that errs this many times as much as the linear model's is no longer a matter of drift.
 SPOILT = 1.5
 RESTLESS = "the best fit does not come to rest where the plant does"
@@ -67,10 +67,13 @@ class NetworkSearch:
             return self.linear
         fading = not (start.criterion.predicts or start.best.remembers)
         search = replace(search, budget=COMPARING[self._is_long] * budget, fading=fading, log={})
-        entries = search.enter(family.candidates(self._start_for_family()))
+        candidates = family.candidates(self._start_for_family())
+        entries = search.enter(candidates)
         baseline = self._baseline(search, entries[0])
         try:
             search.halve(entries, family)
+            if self._averages and (missing := MOST_AVERAGED - len(search.best_few(MOST_AVERAGED))):
+                search.restart(candidates, min(missing, MOST_RESTARTS))
         except KeyboardInterrupt:
             if not search.log:
                 raise

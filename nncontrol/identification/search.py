@@ -156,6 +156,20 @@ class Search:
         del self.log[larger.label]
         return None
 
+    def restart(self, candidates: list[Candidate], times: int) -> None:
+        """Train the best candidate again from other weights. Such fits err in other places, which
+        makes their mean better than that of a fit and its own enlargement."""
+        draws = dict(candidates)
+        best = min((entry for entry in self.log.values() if entry.label in draws), key=self.rank)
+        entries = [
+            Entry(
+                f"{best.label}, start {2 + i}",
+                [replace(draws[best.label](self.random), fold=t.fold) for t in best.trials],
+            )
+            for i in range(times)
+        ]
+        self.advance(entries, FOR_GROWTH * times, GROWTH_ITERATIONS)
+
     def best_few(self, most: int) -> list[Entry]:
         """The best entry, joined by the next best unless they clearly spoil the mean of their runs.
 

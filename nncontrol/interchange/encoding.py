@@ -136,7 +136,8 @@ def _encode_model(model: Model) -> Data:
         "scalings": [scaling._asdict() for scaling in model.scalings],
         "domain": model.domain._asdict(),
         "alternatives": [
-            core._asdict() | {"diagram": encode(core.diagram)} for core in model.alternatives
+            {"diagram": encode(core.diagram), **attributes(core, "taps", "deviations")}
+            for core in model.alternatives
         ],
         "baseline": model.baseline and encode(model.baseline),
         **attributes(

@@ -22,17 +22,18 @@ class Core(NamedTuple):
 
     Attributes:
         deviations: Rows whose outer products add up to the covariance of `diagram.parameters`.
+        origin: For a perturbed one, the diagram that it came from.
     """
 
     diagram: Diagram
     taps: Taps
     deviations: Array | None = None
+    origin: Diagram | None = None
 
     def perturbed(self) -> Iterator[Core]:
         for row in () if self.deviations is None else self.deviations:
-            yield Core(
-                self.diagram.with_parameters(self.diagram.parameters + STEP * row), self.taps
-            )
+            moved = self.diagram.with_parameters(self.diagram.parameters + STEP * row)
+            yield Core(moved, self.taps, origin=self.diagram)
 
 
 def mean_and_deviation(

@@ -17,7 +17,7 @@ from nncontrol.models.operating_points import (
     in_user_units,
     normal_quantile,
     operating_points,
-    rest_state,
+    operating_state,
 )
 from nncontrol.models.pair_plots import curves_of
 from nncontrol.models.step_response import steps, whole_response
@@ -151,7 +151,7 @@ def frequency_response(
 def _response(model: Model, core: Core, u: Array, angles: Array) -> np.ndarray:
     """(outputs, inputs, frequencies) of (C (z I - A)^-1 B + D) z^-lags, at these radians per sample."""
     (sources, lags), z = core.taps, np.exp(1j * angles)[:, None, None]
-    at = local(core.diagram, rest_state(model, core, u)[None], u[sources][None])
+    at = local(core.diagram, operating_state(model, core, u)[None], u[sources][None])
     by_tap = (at.C @ np.linalg.solve(z * np.eye(at.A.shape[1]) - at.A, at.B) + at.D) * z**-lags
     return (by_tap @ np.eye(len(u))[sources]).transpose(1, 2, 0)
 

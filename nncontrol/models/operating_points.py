@@ -35,6 +35,12 @@ def rest_state(model: Model, core: Core, u: Array) -> Array:
     return free_run(diagram, np.tile(held, (model.settling or LONG_RUN, 1)), x).final[0]
 
 
+def operating_state(model: Model, core: Core, u: Array) -> Array:
+    """A perturbed model is taken at the state of its origin, since a controller holds the output
+    and not the input. Near a runaway, its own rest under that input could be anywhere."""
+    return rest_state(model, core._replace(diagram=core.origin or core.diagram), u)
+
+
 def is_linear(core: Core) -> bool:
     return step_matrix(core.diagram) is not None
 

@@ -38,6 +38,6 @@ def half_width(model: Model, u: Array, y: Array, warmup: int, level: float) -> A
 
 def _without_process_noise(model: Model) -> Core:
     """That is tuned to start runs well, and stands for errors that the disturbance model has too."""
-    diagram, taps, _ = model.cores[0]
+    diagram, taps = model.members[0], model.taps
     prior = diagram.prior and diagram.prior._replace(drift=0 * diagram.prior.drift)
     return Core(diagram.replace(prior=prior), taps)

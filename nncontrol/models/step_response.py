@@ -17,7 +17,7 @@ from nncontrol.models.operating_points import (
     in_user_units,
     normal_quantile,
     operating_points,
-    rest_state,
+    operating_state,
 )
 from nncontrol.models.pair_plots import FEW_SAMPLES, curves_of
 from nncontrol.records.channels import Names
@@ -132,7 +132,7 @@ def steps(model: Model, core: Core, u: Array, samples: int, sizes: Any = SMALL_S
     )
     spans = samples * (np.arange(runs)[:, None] + [0, 1])
     y = free_run(
-        core.diagram, late.reshape(runs * samples, -1), rest_state(model, core, u), spans
+        core.diagram, late.reshape(runs * samples, -1), operating_state(model, core, u), spans
     ).y
     y = y.reshape(runs, samples, -1).transpose(2, 0, 1)
     return (y[:, 1:] - y[:, :1]) / sizes[:, None]
