@@ -16,7 +16,7 @@ from nncontrol.diagrams.diagram import Diagram
 from nncontrol.diagrams.sampling import before_sampling
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.identification.criterion import CRITERIA, Criterion
-from nncontrol.identification.data import held_out_length, longest
+from nncontrol.identification.data import FOLDS, held_out_length, longest
 from nncontrol.identification.linear import GROWTH
 from nncontrol.identification.prediction_error import Given, with_disturbance
 from nncontrol.identification.process.fit import ProcessFit
@@ -100,7 +100,9 @@ class Assembler:
         model = self._model(members, taps, delays, sized, disturbance, held)
         noise = white_noise(errors) * self.data.scalings[1].spread
         domain = model.domain._replace(span=span, drift_span=drift_span, noise=noise)
-        alternative = Core(members[0], taps, first.deviations())
+        # In an ensemble the spread stands for the errors of form, which leaves those of the noise.
+        typical = first.predicting(first.estimate.ratios) if len(trials) > FOLDS else first
+        alternative = Core(members[0], taps, typical.deviations())
         return self._described(
             model.replace(domain=domain), [alternative, *rivals], CRITERIA[not first.predictor]
         )

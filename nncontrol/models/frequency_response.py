@@ -135,9 +135,14 @@ def frequency_response(
             f"frequencies must be above 0 and at most 1/(2 dt) = {nyquist:g}, in cycles per unit of time"
         )
     angles, scaled = 2 * np.pi * model.dt * given, model.scalings[0].inward(points)
-    mean, deviation = model.with_deviation(
-        lambda core: np.array([_response(model, core, point, angles) for point in scaled])
-    )
+
+    def in_parts(core: Core) -> Array:
+        """Complex numbers have no order by which an ensemble could be trimmed."""
+        response = np.array([_response(model, core, point, angles) for point in scaled])
+        return np.array([response.real, response.imag])
+
+    (real, imaginary), deviations = model.with_deviation(in_parts)
+    mean, deviation = real + 1j * imaginary, np.hypot(deviations[0], deviations[1])
     # The dead time turns too fast to be unwrapped, so it is taken out first.
     delay = _dead_times(model)[..., None] * angles
     rest = np.unwrap(np.angle(mean * np.exp(1j * delay)))

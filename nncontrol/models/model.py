@@ -196,8 +196,8 @@ class Model(Diagram):
         """The response to a step of each input, per unit of it, with a band at `level`.
 
         Args:
-            u: The inputs at the operating point. By default the middle of the record's range and,
-                for a nonlinear model, also a point near each end of it.
+            u: The inputs at the operating point. By default the middle of the record's range. A
+                nonlinear model gets three, across the inputs that keep it within the record.
             size: Of each input's step. By default it is so small that the response is linear.
             samples: Its length. By default, until it settles.
         """

@@ -14,6 +14,7 @@ from nncontrol.diagrams.linearity import step_matrix
 from nncontrol.diagrams.simulation import free_run
 from nncontrol.models.core import Core
 from nncontrol.records.channels import Names
+from nncontrol.records.stretches import stretches
 
 if TYPE_CHECKING:
     from nncontrol.models.model import Model
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 # The operating points, as shares of each input's range. The first is the one that is reported.
 SHARES = (0.5, 0.15, 0.85)
 # They lie where the outputs rest this far inside their range, which is looked for at so many inputs.
-EDGE, SEARCHED_SHARES = 0.02, 41
+EDGE, SEARCHED_SHARES = 0.05, 41
 # For a model that does not say how long it takes to settle, or how long its record was.
 LONG_RUN = 5_000
 
@@ -69,8 +70,9 @@ def _held_within_record(model: Model) -> tuple[float, float]:
     # The record's extremes were brief too, or are the end of a sensor's scale.
     margin = (EDGE * np.ptp(model.domain.outputs, axis=0)) * [[1], [-1]]
     lowest, highest = model.domain.outputs + margin
-    inside = shares[((lowest <= y) & (y <= highest)).all(axis=1)]
-    return (inside[0], inside[-1]) if len(inside) > len(SHARES) else (0.0, 1.0)
+    inside = stretches(((lowest <= y) & (y <= highest)).all(axis=1))
+    first, stop = max(inside, key=np.ptp, default=(0, 0))
+    return (shares[first], shares[stop - 1]) if stop - first > len(SHARES) else (0.0, 1.0)
 
 
 def in_user_units(model: Model, slopes: Array) -> Array:
