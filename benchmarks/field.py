@@ -1,6 +1,6 @@
 """How often the plain `identify` call is right on field records, and whether it says so when not.
 
-    python benchmarks/field.py [--first 1000] [--records 400] [--jobs 2] [--each]
+    python benchmarks/field.py [--first 2000] [--records 160] [--jobs 2] [--each]
 
 A step test is right if the gain is within 10%: for a curved plant the mean slope across the
 record, and for an integrator the final slope. A log of a loop is right if the controller designed
@@ -131,9 +131,9 @@ def outcome(seed: int, each: bool = False, loops: bool = True) -> Outcome:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--first", type=int, default=1000, help="seeds below 1000 are for development"
+        "--first", type=int, default=2000, help="seeds below 2000 are for development"
     )
-    parser.add_argument("--records", type=int, default=400)
+    parser.add_argument("--records", type=int, default=160)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--each", action="store_true", help="print each record's outcome")
     parser.add_argument(

@@ -321,3 +321,11 @@ def test_a_steady_drift_is_not_taken_for_a_slow_tail(seed, rate):
     assert result.estimates["gain"][0] == pytest.approx(2.5, rel=0.05)
     assert result.drifting == ["y"]
     assert result.verdict.doubts
+
+
+def test_a_gap_in_a_response_is_not_a_load():
+    test = step_test(0, 0.05, **STEP)
+    gap = (np.arange(300) > 70) & (np.arange(300) < 95)
+    result = nc.identify(nc.Record(test.u, np.where(gap, np.nan, test.y)))
+    assert result.estimates["gain"][0] == pytest.approx(2.5, rel=0.01)
+    assert not result.notes

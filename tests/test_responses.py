@@ -77,8 +77,9 @@ def test_a_networks_responses_go_across_its_range():
 
 def test_a_warm_up_estimates_the_disturbance_and_a_flat_start_is_at_rest():
     test = step_test(3, 0.3, 300, **PLANT)
-    run = found(0, 0.05).simulate(nc.Record(test.u, test.y + 1, 0.5), warmup=25).y
-    assert np.mean((run - test.y)[0, 25:60]) == pytest.approx(1, abs=0.4)
+    raised = nc.Record(test.u, test.y + 1, 0.5)
+    runs = np.array([found(seed, 0.05).simulate(raised, warmup=25).y for seed in range(5)])
+    assert np.mean((runs - test.y)[..., 25:60]) == pytest.approx(1, abs=0.4)
 
 
 def test_the_model_is_wired_from_blocks():

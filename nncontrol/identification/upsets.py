@@ -45,7 +45,10 @@ def _load_jumps(u: Array, y: Array) -> list[tuple[int, float]]:
     values, changes = y[rows], np.diff(y[rows])
     moves = np.flatnonzero((np.abs(np.diff(u, axis=0)) > UNDER_WAY * np.ptp(u, axis=0)).any(axis=1))
     for at in np.argsort(-np.abs(changes))[:MOST_JUMPS] if 0 < len(moves) <= MOST_STEPS else ():
-        if not SIDE <= at < len(changes) - SIDE:
+        # Across a gap, any response looks like a jump.
+        if not SIDE <= at < len(changes) - SIDE or rows[at + 1] - rows[at] > np.median(
+            np.diff(rows)
+        ):
             continue
         around = np.delete(changes[at - SIDE : at + SIDE + 1], SIDE)
         size, earlier = changes[at] - np.median(around), moves[moves <= rows[at]]

@@ -12,7 +12,12 @@ from nncontrol.diagrams.batch import Batch
 from nncontrol.identification.data import levels_of, longest
 from nncontrol.identification.diagnostics import Diagnostics
 from nncontrol.identification.posterior import Posterior, laplace, posterior
-from nncontrol.identification.prediction_error import Estimate, with_disturbance
+from nncontrol.identification.prediction_error import (
+    FACTORS,
+    STRONG_EVIDENCE,
+    Estimate,
+    with_disturbance,
+)
 from nncontrol.identification.process.diagram import process_core
 from nncontrol.identification.process.forms import Forms, larger
 from nncontrol.identification.process.regression import ProcessRegression
@@ -26,7 +31,7 @@ from nncontrol.identification.process.search import (
 )
 from nncontrol.identification.residuals import correlation_time, mean_squares
 from nncontrol.identification.workers import Workers
-from nncontrol.models.arma import WHITE, drifts
+from nncontrol.models.arma import WHITE, drifts, with_factor
 from nncontrol.models.core import Core
 from nncontrol.models.disturbance import Disturbance
 from nncontrol.models.scaling import is_constant
@@ -218,6 +223,9 @@ class ProcessFit:
         simpler = list(map(ProcessSearch.simpler, self.searches, self.outputs))
         if self.predicts and any(a is not b for a, b in zip(simpler, self.outputs, strict=True)):
             cores.append(replace(self, outputs=simpler).core(uncertain=True))
+        walks = list(map(_with_random_walk, self.outputs)) if self.predicts else self.outputs
+        if any(a is not b for a, b in zip(walks, self.outputs, strict=True)):
+            cores.append(replace(self, outputs=walks).core(uncertain=True))
         return cores
 
     def larger(self) -> ProcessFit:
@@ -269,6 +277,16 @@ def _with_whole_dead_times(fit: Fitted) -> Fitted:
             bounds[:, pair.input], pairs[index] = whole, replace(pair, dead_time=float(whole))
     held = replace(dynamics, pairs=tuple(pairs), dead_times=bounds)
     return Estimate(held, fit.ratios).improved(FINISHED)
+
+
+def _with_random_walk(fit: Fitted) -> Fitted:
+    """One stretch of a random walk can pass for a trend or a slow wave, which would leave the gain
+    certain. So the walk stands beside those, unless it is ruled out twice over."""
+    if not fit.dynamics.trend and fit.ratios[0].shape[1] < 2:
+        return fit
+    start = Estimate(fit.dynamics.without_trend(), [with_factor(WHITE, *FACTORS[2])])
+    walk = with_linear_parameters(start).improved(FINISHED)
+    return walk if walk.bic < fit.bic + 2 * STRONG_EVIDENCE else fit
 
 
 def _larger(inputs: list[int], fit: Fitted) -> Fitted:

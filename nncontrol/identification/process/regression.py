@@ -32,6 +32,8 @@ STEP = 1e-6
 LONGEST_LAG = 10
 # A resonance has to fit this often into the record, or it could trace any slow error.
 PERIODS = 2
+# A trend is charged this many parameters more, since a random walk often looks like one.
+TREND = 2
 # The samples for which an input has to be constant to count as steady.
 STEADY = 3
 
@@ -154,7 +156,13 @@ class ProcessRegression(Regression):
         # Among many dead times one fits by chance, so their prior falls as 1 / (dead time + lag).
         searched = sum(np.log1p(pair.dead_time / pair.response_time) for pair in self.pairs)
         searched *= 2 / np.log(len(self.batch.y))
-        return len(self.start) + sum(rare) + searched - idle * (self.states is not None)
+        return (
+            len(self.start)
+            + sum(rare)
+            + TREND * self.trend
+            + searched
+            - idle * (self.states is not None)
+        )
 
     @cached_property
     def values(self) -> Array:
